@@ -1,0 +1,1 @@
+//! The pipeline file, the SQL planner and its operators

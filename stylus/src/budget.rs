@@ -1,0 +1,54 @@
+//! One memory budget per process, and how it is shared out.
+
+/// The memory that a shard may use, beside the program's own code.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    bytes: usize,
+}
+
+impl Budget {
+    /// The budget of a node that names none.
+    pub const DEFAULT_BYTES: usize = 256 << 20;
+    /// Below this, the fixed costs of threads and buffers would be most of the budget.
+    pub const LEAST_BYTES: usize = 32 << 20;
+
+    /// A budget of `bytes`.
+    pub fn new(bytes: usize) -> Self {
+        Self { bytes }
+    }
+
+    /// Batches fetched and not yet in a step.
+    pub(crate) fn fetch_bytes(self) -> usize {
+        self.bytes / 32
+    }
+
+    /// The input of one step. Four steps can be under way, each also as columns or as output.
+    pub(crate) fn step_bytes(self) -> usize {
+        (self.bytes / 64).min(8 << 20)
+    }
+
+    /// Bounds a step of tiny records, whose columns and rejects outweigh their bytes.
+    pub(crate) fn step_records(self) -> usize {
+        self.step_bytes() / 64
+    }
+
+    /// What a processor holds between flushes. Flushing it can take as much again.
+    pub(crate) fn processor_bytes(self) -> usize {
+        self.bytes / 5
+    }
+
+    /// The write-back cache. A checkpoint being written holds a second one.
+    pub(crate) fn cache_bytes(self) -> usize {
+        self.bytes / 16
+    }
+
+    /// One of RocksDB's two memtables.
+    pub(crate) fn memtable_bytes(self) -> usize {
+        self.bytes / 16
+    }
+
+    /// RocksDB's block cache, which also holds its indexes and filters.
+    pub(crate) fn block_cache_bytes(self) -> usize {
+        self.bytes / 32
+    }
+}

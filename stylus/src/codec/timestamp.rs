@@ -1,0 +1,149 @@
+//! Timestamps as people write them, and as we do.
+
+use std::ops::RangeInclusive;
+
+use arrow::compute::kernels::cast_utils::string_to_datetime;
+use chrono::format::{Parsed, StrftimeItems};
+use chrono::{DateTime, Datelike, NaiveTime, TimeZone, Timelike, Utc};
+use chrono_tz::Tz;
+
+use crate::Timestamp;
+
+/// The years 1 to 9999, which RFC 3339 can write.
+const RANGE: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
+
+/// ISO 8601 forms that Arrow's fast parser refuses: no seconds, a space before the offset, or a local
+/// time that a change of clocks repeats.
+const RARE_FORMATS: [&str; 4] =
+    ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f %#z", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M %#z"];
+
+/// How a column's timestamps are written. The default takes ISO 8601 and numbers since 1970.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Spelling {
+    /// A `strftime` pattern, in place of ISO 8601.
+    pub format: Option<String>,
+    /// The zone of times that give no offset; UTC if none.
+    pub zone: Option<Tz>,
+    /// The unit of numbers; by their size if none.
+    pub unit: Option<Unit>,
+}
+
+/// What a number since 1970 counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// Seconds.
+    Seconds,
+    /// Milliseconds.
+    Millis,
+    /// Microseconds.
+    Micros,
+    /// Nanoseconds.
+    Nanos,
+}
+
+impl Unit {
+    /// Each unit then covers 1973 to 5138.
+    fn by_size(magnitude: u64) -> Self {
+        match magnitude {
+            ..100_000_000_000 => Self::Seconds,
+            100_000_000_000..100_000_000_000_000 => Self::Millis,
+            100_000_000_000_000..100_000_000_000_000_000 => Self::Micros,
+            _ => Self::Nanos,
+        }
+    }
+
+    fn micros(self, count: i64) -> Option<i64> {
+        match self {
+            Self::Seconds => count.checked_mul(1_000_000),
+            Self::Millis => count.checked_mul(1_000),
+            Self::Micros => Some(count),
+            Self::Nanos => Some(count.div_euclid(1_000)),
+        }
+    }
+}
+
+impl Spelling {
+    /// Whether `format` is a valid `strftime` pattern.
+    pub fn is_format(format: &str) -> bool {
+        StrftimeItems::new(format).parse().is_ok()
+    }
+
+    /// The time that `text` stands for, to the microsecond.
+    pub fn parse(&self, text: &str) -> Option<Timestamp> {
+        let text = text.trim_ascii();
+        let micros = match &self.format {
+            Some(format) => self.formatted(text, format),
+            None if text.as_bytes().get(4) == Some(&b'-') => self.iso(text),
+            None => self.number(text),
+        };
+        micros.filter(|micros| RANGE.contains(micros)).map(Timestamp)
+    }
+
+    fn number(&self, text: &str) -> Option<i64> {
+        let unit = |magnitude| self.unit.unwrap_or_else(|| Unit::by_size(magnitude));
+        if let Ok(count) = text.parse::<i64>() {
+            return unit(count.unsigned_abs()).micros(count);
+        }
+        let count = text.parse::<f64>().ok().filter(|count| count.is_finite())?;
+        let micros_each = unit(count.abs() as u64).micros(1_000)? as f64 / 1e3;
+        Some((count * micros_each).round() as i64)
+    }
+
+    fn iso(&self, text: &str) -> Option<i64> {
+        let parsed = match &self.zone {
+            None => string_to_datetime(&Utc, text).map(|time| time.timestamp_micros()),
+            Some(zone) => string_to_datetime(zone, text).map(|time| time.timestamp_micros()),
+        };
+        parsed.ok().or_else(|| {
+            let spaced = text.replacen(['T', 't'], " ", 1);
+            RARE_FORMATS.iter().find_map(|format| self.formatted(&spaced, format))
+        })
+    }
+
+    fn formatted(&self, text: &str, format: &str) -> Option<i64> {
+        let mut parsed = Parsed::new();
+        chrono::format::parse(&mut parsed, text, StrftimeItems::new(format)).ok()?;
+        if parsed.offset().is_some() || parsed.timestamp().is_some() {
+            return Some(parsed.to_datetime().ok()?.timestamp_micros());
+        }
+        let time = if parsed.hour_mod_12().is_none() {
+            NaiveTime::MIN
+        } else {
+            parsed.set_minute(parsed.minute().unwrap_or(0).into()).ok()?;
+            parsed.to_naive_time().ok()?
+        };
+        let local = parsed.to_naive_date().ok()?.and_time(time);
+        Some(self.zone.unwrap_or(Tz::UTC).from_local_datetime(&local).earliest()?.timestamp_micros())
+    }
+}
+
+/// Appends `time` as RFC 3339 in UTC, with no, three or six decimals. False if it is out of range.
+pub(crate) fn write(time: Timestamp, out: &mut Vec<u8>) -> bool {
+    let Some(time) = DateTime::from_timestamp_micros(time.0).filter(|_| RANGE.contains(&time.0)) else {
+        return false;
+    };
+    let time = time.naive_utc();
+    let mut field = |before: &[u8], value: u32, digits: u32| {
+        out.extend_from_slice(before);
+        out.extend((0..digits).rev().map(|place| b'0' + (value / 10_u32.pow(place) % 10) as u8));
+    };
+    field(b"", time.year().unsigned_abs(), 4);
+    field(b"-", time.month(), 2);
+    field(b"-", time.day(), 2);
+    field(b"T", time.hour(), 2);
+    field(b":", time.minute(), 2);
+    field(b":", time.second(), 2);
+    match time.nanosecond() / 1_000 {
+        0 => {}
+        micros if micros % 1_000 == 0 => field(b".", micros / 1_000, 3),
+        micros => field(b".", micros, 6),
+    }
+    out.push(b'Z');
+    true
+}
+
+/// `time` as RFC 3339 in UTC, if it lies in the years 1 to 9999.
+pub fn rfc3339(time: Timestamp) -> Option<String> {
+    let mut text = Vec::new();
+    write(time, &mut text).then(|| String::from_utf8_lossy(&text).into_owned())
+}

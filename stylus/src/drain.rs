@@ -1,0 +1,63 @@
+//! Drain marks: "the input ends here, for now". Sources hold only data, so a pipeline keeps its
+//! marks in a stream of their own, where mark `n` is the record at offset `n - 1`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use stylus_client::protocol::{Commit, Guard, PartitionId, Retention, StreamConfig};
+
+use crate::log::Log;
+use crate::versioned::Format;
+use crate::{Offset, Result, journal};
+
+const FORMAT: Format = Format { name: "drain mark", version: 1 };
+
+/// A pipeline's drains count from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct DrainNumber(pub u64);
+
+/// The ends of a pipeline's sources at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Drain {
+    pub(crate) ends: BTreeMap<String, Vec<Offset>>,
+}
+
+impl DrainNumber {
+    pub(crate) fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+impl Drain {
+    pub(crate) fn decode(value: &[u8]) -> Result<Self> {
+        FORMAT.decode(value)
+    }
+
+    /// A source that joined the pipeline later was empty at the time.
+    pub(crate) fn end(&self, of: &PartitionId) -> Offset {
+        self.ends.get(&of.stream).and_then(|ends| ends.get(of.partition as usize)).copied().unwrap_or_default()
+    }
+}
+
+/// The stream of drain marks for the pipeline that the broker knows as `pipeline`. It is never
+/// trimmed, because a node added later passes every mark in turn.
+pub fn stream(pipeline: &str) -> StreamConfig {
+    StreamConfig { name: format!("{pipeline}.drains"), partitions: 1, retention: Retention::default(), owned: true }
+}
+
+/// Marks the present ends of `sources`. The drain is done once every shard's newest journal entry has
+/// [`drained`](journal::Entry::drained) as far as the number returned.
+pub async fn mark(log: &dyn Log, drains: &StreamConfig, sources: &[StreamConfig]) -> Result<DrainNumber> {
+    log.create(drains.clone()).await?;
+    let journal = PartitionId::new(&drains.name, 0);
+    let claim = log.claim(journal.clone()).await?;
+    let mut drain = Drain::default();
+    for source in sources {
+        let extents = log.create(source.clone()).await?.partitions;
+        drain.ends.insert(source.name.clone(), extents.iter().map(|extent| extent.end).collect());
+    }
+    let appends = vec![journal::append(&journal, &FORMAT.encode(&drain)?)];
+    let guard = Guard::Journal { journal, epoch: claim.epoch, at: claim.extent.end, positions: Vec::new() };
+    log.commit(Commit { guard, appends }).await?;
+    Ok(DrainNumber(claim.extent.end.0 + 1))
+}

@@ -1,0 +1,219 @@
+//! The journal: one entry for each step of a shard, committed together with the step's output.
+//!
+//! An entry has three readers. Recovery repeats its [`Step`]. Nodes downstream take watermarks and
+//! drains from its [`Mark`]s, so that data streams hold only data. `status` shows the newest one.
+//! Every total in an entry is cumulative, so the newest is enough to go on from.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use stylus_client::batch::Builder;
+use stylus_client::protocol::{Append, Commit, Guard, PartitionId, Position};
+
+use crate::drain::DrainNumber;
+use crate::log::{self, Log};
+use crate::node::Node;
+use crate::reject::Counts;
+use crate::versioned::Format;
+use crate::{Epoch, Offset, Result, Timestamp};
+
+const FORMAT: Format = Format { name: "journal entry", version: 1 };
+
+/// Steps count from 1; 0 stands for the state before any.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StepNumber(pub u64);
+
+/// A watermark for each time column, by name. A column that is absent stands at [`Timestamp::MIN`].
+pub type Watermarks = BTreeMap<String, Timestamp>;
+
+/// One step, and where it left the shard.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// The step's number.
+    pub number: StepNumber,
+    /// The epoch that took the step.
+    pub epoch: Epoch,
+    /// The pipeline that the node belongs to, whose drains it counts.
+    pub pipeline: String,
+    /// The hash of the node's definition.
+    pub definition: u64,
+    /// The oldest checkpoint from which this step can be reached by repeating steps. It moves when
+    /// the definition changes or the node is reset.
+    pub base: StepNumber,
+    /// All that was decided from outside.
+    pub step: Step,
+    /// Event time in each input after the step, by stream.
+    pub times: BTreeMap<String, InputTimes>,
+    /// Each output after the step, by stream.
+    pub marks: BTreeMap<String, Mark>,
+    /// The shard's rejects so far.
+    pub rejects: Counts,
+    /// The processor has more to emit, in steps that read nothing.
+    pub pending: bool,
+    /// The hash of the step's output, by which a repeat is checked.
+    pub output_hash: u64,
+}
+
+/// Whatever a step depends on that is not a function of the records and the state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// The time of day, as the processor sees it.
+    pub clock: Timestamp,
+    /// The processor was flushed before this step. That can change the order of its output and the
+    /// rounding of floats, so a repeat flushes at the same places.
+    pub flushed: bool,
+    /// What was read from each input, by stream.
+    pub inputs: BTreeMap<String, Reading>,
+}
+
+/// A step's part of one input.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    /// The shard's partitions, by number.
+    pub places: BTreeMap<u32, Place>,
+    /// The watermark of the node's other shards, taken while all these partitions are idle.
+    pub borrowed: Option<Timestamp>,
+    /// The last drain that every partition has reached.
+    pub drained: DrainNumber,
+    /// That drain was reached in this step, or is still being carried out.
+    pub draining: bool,
+}
+
+/// A step's part of one partition.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    /// The first offset read.
+    pub from: Offset,
+    /// The next offset to read.
+    pub to: Offset,
+    /// A source partition that has been quiet for so long that it holds no watermark back.
+    pub idle: bool,
+    /// The next entry to read in the journal of the partition's writer.
+    pub next_mark: Offset,
+    /// From the last mark reached.
+    pub watermarks: Watermarks,
+    /// From the last mark reached.
+    pub drained: DrainNumber,
+}
+
+/// Event time in one input.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct InputTimes {
+    /// The greatest event time in each source partition.
+    pub greatest: BTreeMap<u32, Timestamp>,
+    /// Over all the shard's partitions. They never fall.
+    pub watermarks: Watermarks,
+}
+
+/// What a reader learns on reaching the end of a step's output.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    /// The end of each partition that the shard has written.
+    pub ends: BTreeMap<u32, Offset>,
+    /// No later record has a lower time, unless it says so in a header.
+    pub watermarks: Watermarks,
+    /// The last drain whose results all come before `ends`.
+    pub drained: DrainNumber,
+}
+
+impl StepNumber {
+    /// The step after this one.
+    #[must_use]
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+
+    /// Where this step's entry lies in the journal.
+    pub fn offset(self) -> Offset {
+        Offset(self.0.saturating_sub(1))
+    }
+}
+
+impl fmt::Display for StepNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Step {
+    /// A step that stays where this one ended and reads nothing.
+    #[must_use]
+    pub(crate) fn continued(&self) -> Self {
+        let mut step = self.clone();
+        for place in step.inputs.values_mut().flat_map(|reading| reading.places.values_mut()) {
+            place.from = place.to;
+        }
+        step
+    }
+
+    /// The step's part of a partition, if the shard read it then.
+    pub(crate) fn place(&self, of: &PartitionId) -> Option<&Place> {
+        self.inputs.get(&of.stream)?.places.get(&of.partition)
+    }
+
+    /// The next offset to read in each partition.
+    pub(crate) fn positions(&self) -> Vec<Position> {
+        let of_stream = |(stream, reading): (&String, &Reading)| {
+            let position = |(&partition, place): (&u32, &Place)| Position {
+                of: PartitionId::new(stream, partition),
+                offset: place.to,
+            };
+            reading.places.iter().map(position).collect::<Vec<_>>()
+        };
+        self.inputs.iter().flat_map(of_stream).collect()
+    }
+}
+
+impl Entry {
+    /// The entry in a journal record.
+    pub fn decode(value: &[u8]) -> Result<Self> {
+        FORMAT.decode(value)
+    }
+
+    /// The newest entry of a journal.
+    pub async fn last(log: &dyn Log, journal: &PartitionId) -> Result<Option<Self>> {
+        let extent = log::extent(log, journal).await?;
+        log::last_value(log, journal, extent).await?.map(|value| Self::decode(&value)).transpose()
+    }
+
+    /// The last drain whose results have all been written to `stream`.
+    pub fn drained(&self, stream: &str) -> DrainNumber {
+        self.marks.get(stream).map(|mark| mark.drained).unwrap_or_default()
+    }
+
+    /// The entry of the next step, before that has changed any total.
+    pub(crate) fn next(&self, node: &Node, epoch: Epoch, step: Step) -> Self {
+        let definition = node.definition_hash();
+        let mut next = Self {
+            number: self.number.next(),
+            epoch,
+            pipeline: node.pipeline.clone(),
+            definition,
+            base: if definition == self.definition { self.base } else { self.number },
+            step,
+            times: self.times.clone(),
+            marks: self.marks.clone(),
+            rejects: self.rejects,
+            pending: false,
+            output_hash: 0,
+        };
+        // A changed definition may have left streams behind.
+        next.times.retain(|stream, _| next.step.inputs.contains_key(stream));
+        next
+    }
+
+    /// The commit of this entry together with its step's output.
+    pub(crate) fn commit(&self, journal: &PartitionId, mut appends: Vec<Append>) -> Result<Commit> {
+        appends.push(append(journal, &FORMAT.encode(self)?));
+        let (epoch, at, positions) = (self.epoch, self.number.offset(), self.step.positions());
+        Ok(Commit { guard: Guard::Journal { journal: journal.clone(), epoch, at, positions }, appends })
+    }
+}
+
+/// One record for a journal.
+pub fn append(journal: &PartitionId, value: &[u8]) -> Append {
+    let mut batch = Builder::new();
+    batch.push(value);
+    Append { to: journal.clone(), batch: batch.finish() }
+}

@@ -1,0 +1,105 @@
+//! What a shard asks of the log. The built-in broker is one back end.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use stylus_client::batch::Batch;
+use stylus_client::protocol::{
+    Claim, Commit, Extent, Fetch, Fetched, PartitionId, Reader, Report, StreamConfig, StreamInfo,
+};
+use stylus_client::{Client, Error, LogId, Offset};
+
+/// A durable, partitioned log with fenced, atomic commits. Calls ride out passing outages themselves.
+#[async_trait]
+pub trait Log: Send + Sync + 'static {
+    /// Identifies this log among all others.
+    async fn id(&self) -> Result<LogId, Error>;
+    /// Makes a stream unless it exists.
+    async fn create(&self, stream: StreamConfig) -> Result<StreamInfo, Error>;
+    /// A stream as it stands.
+    async fn stream(&self, name: &str) -> Result<StreamInfo, Error>;
+    /// Takes a new epoch on a journal, which fences every earlier one.
+    async fn claim(&self, journal: PartitionId) -> Result<Claim, Error>;
+    /// Appends durably, all or nothing.
+    async fn commit(&self, commit: Commit) -> Result<(), Error>;
+    /// Reads, waiting at the end of the partition.
+    async fn fetch(&self, fetch: Fetch) -> Result<Fetched, Error>;
+    /// Makes a shard known, for lag and retention.
+    async fn register(&self, reader: Reader) -> Result<(), Error>;
+    /// Tells of a shard's checkpoints.
+    async fn report(&self, report: Report) -> Result<(), Error>;
+}
+
+#[async_trait]
+impl Log for Client {
+    async fn id(&self) -> Result<LogId, Error> {
+        self.log_id().await
+    }
+    async fn create(&self, stream: StreamConfig) -> Result<StreamInfo, Error> {
+        Client::create(self, stream).await
+    }
+    async fn stream(&self, name: &str) -> Result<StreamInfo, Error> {
+        Client::stream(self, name).await
+    }
+    async fn claim(&self, journal: PartitionId) -> Result<Claim, Error> {
+        Client::claim(self, journal).await
+    }
+    async fn commit(&self, commit: Commit) -> Result<(), Error> {
+        Client::commit(self, commit).await
+    }
+    async fn fetch(&self, fetch: Fetch) -> Result<Fetched, Error> {
+        Client::fetch(self, fetch).await
+    }
+    async fn register(&self, reader: Reader) -> Result<(), Error> {
+        Client::register(self, reader).await
+    }
+    async fn report(&self, report: Report) -> Result<(), Error> {
+        Client::report(self, report).await
+    }
+}
+
+/// The records that a partition holds now.
+pub async fn extent(log: &dyn Log, of: &PartitionId) -> Result<Extent, Error> {
+    let stream = log.stream(&of.stream).await?;
+    let extent = stream.partitions.get(of.partition as usize).copied();
+    extent.ok_or_else(|| Error::Refused(format!("{of} does not exist")))
+}
+
+/// The batches that hold the offsets `from..to`, which must all have been written.
+pub async fn read(log: &dyn Log, of: &PartitionId, from: Offset, to: Offset) -> Result<Vec<Batch>, Error> {
+    let mut batches = Vec::new();
+    let mut next = from;
+    while next < to {
+        // A guess at the range's size, so that a short range does not cost a long read.
+        let max_bytes = to.since(next).saturating_mul(256).min(1 << 20) as u32;
+        let fetched = log.fetch(Fetch { from: of.clone(), offset: next, max_bytes, wait: Duration::ZERO }).await?;
+        let Some(last) = fetched.batches.last() else {
+            return Err(Error::Damaged(format!("{of} ends at offset {next}, but once reached {to}")));
+        };
+        next = last.end();
+        batches.extend(fetched.batches.into_iter().filter(|batch| batch.offset() < to));
+    }
+    Ok(batches)
+}
+
+/// The values of the records `from..to`.
+pub async fn values(log: &dyn Log, of: &PartitionId, from: Offset, to: Offset) -> Result<Vec<Vec<u8>>, Error> {
+    let mut values = Vec::new();
+    for batch in read(log, of, from, to).await? {
+        for record in batch.records() {
+            let record = record?;
+            if (from..to).contains(&record.offset) {
+                values.push(record.value.to_vec());
+            }
+        }
+    }
+    Ok(values)
+}
+
+/// The value of the last record in `extent`, if it has any.
+pub async fn last_value(log: &dyn Log, of: &PartitionId, extent: Extent) -> Result<Option<Vec<u8>>, Error> {
+    if extent.start >= extent.end {
+        return Ok(None);
+    }
+    Ok(values(log, of, Offset(extent.end.0 - 1), extent.end).await?.pop())
+}

@@ -1,0 +1,182 @@
+//! What a node reads and writes, and which partitions fall to each shard.
+
+use std::time::Duration;
+
+use stylus_client::protocol::{PartitionId, Reader, Retention, StreamConfig};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::schema::Column;
+
+/// The most shards of one node: its repartition stream has a partition for each pair of them.
+pub const MAX_SHARDS: u32 = 64;
+
+/// All that the runtime knows of a node, apart from its processor.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// The pipeline's name.
+    pub pipeline: String,
+    /// The node's name in the pipeline file.
+    pub name: String,
+    /// The name of its output on the broker, after which its other streams are named.
+    pub stream: String,
+    /// The stream that holds the pipeline's drain marks.
+    pub drains: StreamConfig,
+    /// How many processes share its work.
+    pub shards: u32,
+    /// The retention of the streams that it owns.
+    pub retention: Retention,
+    /// What it reads; processors know an input by its place here.
+    pub inputs: Vec<Input>,
+    /// What it writes; processors know an output by its place here.
+    pub outputs: Vec<Output>,
+    /// Everything that decides its output. A step is repeated only under the same definition.
+    pub definition: String,
+    /// Everything that decides what its state means. State is kept only under the same layout.
+    pub layout: String,
+}
+
+/// A stream that a node reads.
+#[derive(Clone, Debug)]
+pub struct Input {
+    /// The stream.
+    pub stream: StreamConfig,
+    /// The columns to decode; the record's other fields are skipped.
+    pub columns: Vec<Column>,
+    /// The time columns whose watermarks the node follows. A source has at most one.
+    pub times: Vec<String>,
+    /// Who writes it.
+    pub origin: Origin,
+}
+
+/// Who writes an input, which decides where its watermarks come from.
+#[derive(Clone, Debug)]
+pub enum Origin {
+    /// Producers outside. The watermark follows from the records.
+    Source(SourceTime),
+    /// Another node, whose journal holds the watermarks.
+    Node {
+        /// That journal.
+        journal: StreamConfig,
+    },
+    /// This node's own shards, through [`Node::repartition`].
+    Repartition,
+}
+
+/// How a source's watermark is worked out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SourceTime {
+    /// The time column is not in the records: it is the time of their append.
+    pub from_append: bool,
+    /// How far the watermark trails the greatest event time.
+    pub lateness: Duration,
+    /// How far an event time may lead its append and still be believed.
+    pub max_ahead: Duration,
+    /// How long a partition may be quiet before it stops holding the watermark.
+    pub idle: Duration,
+}
+
+/// A stream that a node writes.
+#[derive(Clone, Debug)]
+pub struct Output {
+    /// The stream. It has a partition for each shard, or for each pair if it repartitions.
+    pub stream: StreamConfig,
+    /// Its columns.
+    pub columns: Vec<Column>,
+    /// The time columns that have watermarks.
+    pub times: Vec<String>,
+    /// Whether it is the node's [`Node::repartition`] stream.
+    pub repartitions: bool,
+}
+
+impl Node {
+    /// The node's output.
+    pub fn output(&self) -> StreamConfig {
+        self.owned("", self.shards)
+    }
+
+    /// The node's journals: one partition for each shard.
+    pub fn journal(&self) -> StreamConfig {
+        self.owned(".journal", self.shards)
+    }
+
+    /// Where the records that the node cannot use go.
+    pub fn rejects(&self) -> StreamConfig {
+        self.owned(".rejects", self.shards)
+    }
+
+    /// The stream through which shards send each other rows. Each pair of shards has a partition, so
+    /// that every partition has one writer, whose journal gives its watermark.
+    pub fn repartition(&self) -> StreamConfig {
+        self.owned(".repartition", self.shards * self.shards)
+    }
+
+    fn owned(&self, suffix: &str, partitions: u32) -> StreamConfig {
+        StreamConfig { name: format!("{}{suffix}", self.stream), partitions, retention: self.retention, owned: true }
+    }
+
+    /// Every stream that must exist before a shard starts.
+    pub fn streams(&self) -> Vec<StreamConfig> {
+        let mut streams = vec![self.journal(), self.rejects(), self.drains.clone()];
+        streams.extend(self.outputs.iter().map(|output| output.stream.clone()));
+        for input in &self.inputs {
+            streams.push(input.stream.clone());
+            if let Origin::Node { journal } = &input.origin {
+                streams.push(journal.clone());
+            }
+        }
+        streams
+    }
+
+    /// The journal of one shard.
+    pub fn journal_of(&self, shard: u32) -> PartitionId {
+        PartitionId::new(self.journal().name, shard)
+    }
+
+    /// The partitions of `input` that `shard` reads, each with the journal of its writer if it has one.
+    pub(crate) fn assigned(&self, input: &Input, shard: u32) -> Vec<(PartitionId, Option<PartitionId>)> {
+        let writer = |partition: u32| match &input.origin {
+            Origin::Source(_) => None,
+            Origin::Node { journal } => Some(PartitionId::new(&journal.name, partition)),
+            Origin::Repartition => Some(self.journal_of(partition / self.shards)),
+        };
+        (0..input.stream.partitions)
+            .filter(|partition| partition % self.shards == shard)
+            .map(|partition| (PartitionId::new(&input.stream.name, partition), writer(partition)))
+            .collect()
+    }
+
+    /// The partition of the repartition stream that carries rows from one shard to another.
+    pub(crate) fn route(&self, from: u32, to: u32) -> u32 {
+        from * self.shards + to
+    }
+
+    /// How the broker should know `shard`.
+    pub fn reader(&self, shard: u32) -> Reader {
+        let assigned = || self.inputs.iter().flat_map(|input| self.assigned(input, shard));
+        let reads: Vec<_> = assigned().map(|(partition, _)| partition).collect();
+        let mut needs = reads.clone();
+        needs.extend(assigned().filter_map(|(_, writer)| writer));
+        needs.push(self.journal_of(shard));
+        needs.sort();
+        needs.dedup();
+        Reader {
+            journal: self.journal_of(shard),
+            pipeline: self.pipeline.clone(),
+            node: self.name.clone(),
+            reads,
+            needs,
+        }
+    }
+
+    /// The definition as journal entries name it.
+    pub(crate) fn definition_hash(&self) -> u64 {
+        xxh3_64(self.definition.as_bytes())
+    }
+}
+
+impl Input {
+    /// Whether the node's own shards write it.
+    pub(crate) fn repartitions(&self) -> bool {
+        matches!(self.origin, Origin::Repartition)
+    }
+}

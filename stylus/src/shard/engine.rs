@@ -1,0 +1,276 @@
+//! Takes one step: records in, output and journal entry out. It reads no clock and no log, so a live
+//! step and its repeat during recovery are the same call.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use stylus_client::batch::Batch;
+use stylus_client::protocol::{Append, PartitionId};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Shard;
+use super::cutter::Range;
+use crate::codec::columnar;
+use crate::codec::decode::{Decoded, decode};
+use crate::journal::{Entry, InputTimes, Step};
+use crate::node::{Input, Node, Origin};
+use crate::processor::outbox::{Outbox, Sealed};
+use crate::processor::{Advance, Context, InputTime, Processor, Records};
+use crate::reject::Reason;
+use crate::state::{Snapshot, State};
+use crate::time::{self, Timing};
+use crate::{Epoch, Offset, Result};
+
+/// A range is decoded in pieces of about this size, each on any core. The pieces depend on the log
+/// alone, and small ones keep their columns in the processor's cache.
+const PIECE_BYTES: usize = 1 << 20;
+
+/// A step whose records are being decoded.
+pub(super) struct Cut {
+    pub(super) step: Step,
+    pieces: Vec<BoxFuture<'static, Result<Piece>>>,
+}
+
+pub(super) struct Piece {
+    range: Range,
+    decoded: Vec<Decoded>,
+}
+
+/// A step that has been taken and not yet committed.
+pub(super) struct Taken {
+    pub(super) entry: Entry,
+    pub(super) appends: Vec<Append>,
+    pub(super) records_in: u64,
+    pub(super) records_out: u64,
+}
+
+pub(super) struct Engine {
+    node: Arc<Node>,
+    shard: u32,
+    epoch: Epoch,
+    processor: Box<dyn Processor>,
+    state: State,
+    memory_limit_bytes: usize,
+    /// The entry of the step that the state stands at.
+    last: Entry,
+    /// The processor has been flushed since that step.
+    flushed: bool,
+}
+
+impl Cut {
+    /// Starts decoding.
+    pub(super) fn start(shard: &Shard, step: Step, ranges: Vec<Range>) -> Self {
+        let decoding = |range: Range| {
+            let node = shard.node.clone();
+            shard.workers.run_on_free_core(move || {
+                Ok(Piece { decoded: decode_piece(&node.inputs[range.input], &range.batches)?, range })
+            })
+        };
+        Self { step, pieces: ranges.into_iter().flat_map(split).map(decoding).collect() }
+    }
+
+    pub(super) async fn decoded(self) -> Result<(Step, Vec<Piece>)> {
+        Ok((self.step, futures::future::try_join_all(self.pieces).await?))
+    }
+}
+
+fn split(range: Range) -> Vec<Range> {
+    let mut pieces: Vec<Range> = Vec::new();
+    let mut bytes = PIECE_BYTES;
+    for batch in range.batches {
+        if bytes >= PIECE_BYTES {
+            pieces.push(Range { input: range.input, id: range.id.clone(), batches: Vec::new() });
+            bytes = 0;
+        }
+        bytes += batch.bytes();
+        pieces.last_mut().into_iter().for_each(|piece| piece.batches.push(batch.clone()));
+    }
+    pieces
+}
+
+fn decode_piece(input: &Input, batches: &[Batch]) -> Result<Vec<Decoded>> {
+    if !input.repartitions() {
+        return Ok(vec![decode(input, batches)?]);
+    }
+    let sent = batches.iter().flat_map(Batch::records).map(|record| {
+        let columns = columnar::decode(record?.value)?;
+        Ok(Decoded {
+            columns,
+            offsets: Vec::new(),
+            malformed: Vec::new(),
+            stamps: Vec::new(),
+            timing: Timing::default(),
+        })
+    });
+    sent.collect()
+}
+
+impl Engine {
+    /// An engine whose `state` stands at the step of `last`.
+    pub(super) fn new(
+        shard: &Shard,
+        epoch: Epoch,
+        mut processor: Box<dyn Processor>,
+        state: State,
+        last: Entry,
+    ) -> Result<Self> {
+        processor.restore(&state)?;
+        let (node, memory_limit_bytes) = (shard.node.clone(), shard.budget.processor_bytes());
+        Ok(Self { node, shard: shard.number, epoch, processor, state, memory_limit_bytes, last, flushed: true })
+    }
+
+    pub(super) fn last(&self) -> &Entry {
+        &self.last
+    }
+
+    pub(super) fn flush(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.flushed, true) {
+            self.processor.flush(&mut self.state)?;
+        }
+        Ok(())
+    }
+
+    /// The state at the last step.
+    pub(super) fn snapshot(&mut self) -> Result<Snapshot> {
+        self.flush()?;
+        self.state.snapshot()
+    }
+
+    /// Takes a new step.
+    pub(super) fn take(&mut self, step: Step, pieces: Vec<Piece>) -> Result<Taken> {
+        if self.processor.memory_bytes() > self.memory_limit_bytes {
+            self.flush()?;
+        }
+        let taken = self.apply(Step { flushed: self.flushed, ..step }, pieces)?;
+        self.last = taken.entry.clone();
+        Ok(taken)
+    }
+
+    /// Repeats a committed step, dropping its output. False if that differs from what was committed.
+    pub(super) fn repeat(&mut self, entry: Entry, pieces: Vec<Piece>) -> Result<bool> {
+        if entry.step.flushed {
+            self.flush()?;
+        }
+        let same = self.apply(entry.step.clone(), pieces)?.entry.output_hash == entry.output_hash;
+        self.last = entry;
+        Ok(same)
+    }
+
+    fn apply(&mut self, step: Step, pieces: Vec<Piece>) -> Result<Taken> {
+        self.flushed = false;
+        let node = self.node.as_ref();
+        let mut entry = self.last.next(node, self.epoch, step);
+        let mut outbox = Outbox::new(node, self.shard, entry.rejects);
+        let seed = xxh3_64(
+            [u64::from(self.shard), entry.number.0, entry.step.clock.0 as u64].map(u64::to_le_bytes).as_flattened(),
+        );
+        let clock = entry.step.clock;
+        let mut records_in = 0;
+        for (range, decoded) in pieces.into_iter().map(|piece| (piece.range, piece.decoded)) {
+            let input = &node.inputs[range.input];
+            for mut decoded in decoded {
+                let times = entry.times.entry(input.stream.name.clone()).or_default();
+                let records =
+                    Records { timing: timing(input, &range.id, &mut decoded, times), columns: decoded.columns };
+                records_in += (decoded.offsets.len() + decoded.malformed.len()) as u64;
+                let (state, ahead) = (&mut self.state, records.ahead());
+                let mut context = Context {
+                    state,
+                    clock,
+                    seed,
+                    node,
+                    shard: self.shard,
+                    outbox: &mut outbox,
+                    ahead,
+                    rejected: Vec::new(),
+                };
+                self.processor.process(range.input, &records, &mut context)?;
+                let rejected = (context.rejected.into_iter())
+                    .filter_map(|(row, reason, detail)| Some((*decoded.offsets.get(row)?, reason, detail)));
+                let malformed =
+                    decoded.malformed.into_iter().map(|(offset, detail)| (offset, Reason::Malformed, detail));
+                quote(&range, rejected.chain(malformed).collect(), &mut outbox)?;
+            }
+        }
+        let inputs: Vec<_> = node.inputs.iter().map(|input| input_time(input, &mut entry)).collect();
+        let state = &mut self.state;
+        let mut context = Context {
+            state,
+            clock,
+            seed,
+            node,
+            shard: self.shard,
+            outbox: &mut outbox,
+            ahead: &[],
+            rejected: Vec::new(),
+        };
+        let advance = self.processor.advance(&inputs, &mut context)?;
+        let sealed = outbox.seal();
+        let records_out = mark(node, &advance, &sealed, &mut entry);
+        (entry.pending, entry.rejects, entry.output_hash) = (advance.pending, sealed.rejects, sealed.hash);
+        Ok(Taken { entry, appends: sealed.appends, records_in, records_out })
+    }
+}
+
+/// Where each row stands in event time. No row stands below the input's watermark before the step.
+fn timing(input: &Input, of: &PartitionId, decoded: &mut Decoded, times: &mut InputTimes) -> Timing {
+    if let (Origin::Source(rules), Some(column)) = (&input.origin, input.times.first()) {
+        let greatest = times.greatest.entry(of.partition).or_insert(crate::Timestamp::MIN);
+        return time::judge(rules, &decoded.stamps, greatest, time::watermark(&times.watermarks, column));
+    }
+    let mut timing = std::mem::take(&mut decoded.timing);
+    for (column, watermarks) in input.times.iter().zip(&mut timing.watermarks) {
+        let floor = time::watermark(&times.watermarks, column);
+        watermarks.iter_mut().for_each(|watermark| *watermark = floor.max(*watermark));
+    }
+    timing
+}
+
+/// Writes rejects in the order of the log, each with its record.
+fn quote(range: &Range, mut rejects: Vec<(Offset, Reason, String)>, outbox: &mut Outbox) -> Result<()> {
+    rejects.sort_by_key(|(offset, ..)| *offset);
+    let mut rejects = rejects.into_iter().peekable();
+    for batch in &range.batches {
+        if rejects.peek().is_none_or(|(offset, ..)| *offset >= batch.end()) {
+            continue;
+        }
+        for record in batch.records() {
+            let record = record?;
+            while let Some((offset, reason, detail)) = rejects.next_if(|(offset, ..)| *offset == record.offset) {
+                outbox.reject(reason, &detail, Some((&range.id, offset)), &String::from_utf8_lossy(record.value));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn input_time(input: &Input, entry: &mut Entry) -> InputTime {
+    let times = entry.times.entry(input.stream.name.clone()).or_default();
+    let reading = entry.step.inputs.get(&input.stream.name);
+    reading.into_iter().for_each(|reading| time::raise(input, reading, times));
+    let watermarks = input.times.iter().map(|column| time::watermark(&times.watermarks, column)).collect();
+    InputTime { watermarks, draining: reading.is_some_and(|reading| reading.draining) }
+}
+
+/// Moves each output's mark past this step, and returns the number of results.
+fn mark(node: &Node, advance: &Advance, sealed: &Sealed, entry: &mut Entry) -> u64 {
+    let mut results = 0;
+    for (index, output) in node.outputs.iter().enumerate() {
+        let mark = entry.marks.entry(output.stream.name.clone()).or_default();
+        for (partition, records) in sealed.records.iter().filter(|(id, _)| id.stream == output.stream.name) {
+            let end = mark.ends.entry(partition.partition).or_default();
+            *end = end.plus(*records);
+            results += if output.repartitions { 0 } else { *records };
+        }
+        for (column, &watermark) in output.times.iter().zip(advance.watermarks.get(index).into_iter().flatten()) {
+            mark.watermarks.insert(column.clone(), watermark.max(time::watermark(&mark.watermarks, column)));
+        }
+        if !advance.pending {
+            // What the shards send each other is complete one round before the results are.
+            let feeding = node.inputs.iter().filter(|input| !(output.repartitions && input.repartitions()));
+            let readings = feeding.filter_map(|input| entry.step.inputs.get(&input.stream.name));
+            mark.drained = readings.map(|reading| reading.drained).min().unwrap_or_default();
+        }
+    }
+    results
+}

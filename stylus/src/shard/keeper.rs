@@ -1,0 +1,149 @@
+//! The two stages behind the loop: saving checkpoints to disk, and uploading them.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use stylus_client::protocol::{Position, Report, Upload};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
+
+use super::Owner;
+use super::steps::stopped;
+use crate::checkpoint::local::Saved;
+use crate::checkpoint::manifest::{File, Manifest};
+use crate::journal::{Entry, StepNumber};
+use crate::state::Snapshot;
+use crate::{Error, Result};
+
+/// The newest local checkpoint, and one to fall back on.
+const KEPT_CHECKPOINTS: usize = 2;
+const UPLOAD_RETRY: Duration = Duration::from_secs(5);
+
+/// A checkpoint whose files are being written.
+pub(super) struct Save {
+    entry: Entry,
+    /// Resolves to their folder.
+    written: BoxFuture<'static, Result<PathBuf>>,
+    _turn: Option<OwnedSemaphorePermit>,
+}
+
+impl Save {
+    /// Starts writing at once, because the state cannot spill until the snapshot has been saved.
+    pub(super) fn start(
+        owner: &Owner,
+        snapshot: Snapshot,
+        entry: Entry,
+        turn: impl Into<Option<OwnedSemaphorePermit>>,
+    ) -> Self {
+        let local = owner.local.clone();
+        let written = owner.shard.workers.run(move || {
+            let db = local.begin()?;
+            snapshot.save(&db).map(|()| db)
+        });
+        Self { entry, written, _turn: turn.into() }
+    }
+
+    /// Makes it a checkpoint. Its step must have been acknowledged: state never gets ahead of the journal.
+    pub(super) async fn publish(self, owner: &Owner, earlier: Vec<File>) -> Result<Saved> {
+        let (db, local, node) = (self.written.await?, owner.local.clone(), &owner.shard.node);
+        let (definition, layout) = (node.definition.clone(), node.layout.clone());
+        let (log, epoch, entry) = (owner.log_id, owner.claim.epoch, self.entry);
+        let publish = move || {
+            let files = local.describe(&db, &earlier)?;
+            local.publish(Manifest { log, epoch, entry, definition, layout, files })
+        };
+        let saved = owner.shard.workers.run(publish).await?;
+        owner.shard.metrics.checkpoints.inc();
+        owner.report(Some(owner.shard.clock.now()), None).await?;
+        Ok(saved)
+    }
+}
+
+pub(super) async fn save(
+    owner: &Owner,
+    mut saves: mpsc::Receiver<Save>,
+    mut acknowledged: watch::Receiver<StepNumber>,
+    publish: watch::Sender<Option<Arc<Saved>>>,
+) -> Result<()> {
+    let mut kept: VecDeque<Arc<Saved>> = publish.borrow().iter().cloned().collect();
+    while let Some(save) = saves.recv().await {
+        acknowledged.wait_for(|step| *step >= save.entry.number).await.map_err(|_| stopped())?;
+        let earlier = kept.front().map(|saved| saved.manifest.files.clone()).unwrap_or_default();
+        let saved = Arc::new(save.publish(owner, earlier).await?);
+        publish.send_replace(Some(saved.clone()));
+        kept.push_front(saved);
+        // An older one stays while the upload holds it.
+        let mut age = 0..;
+        kept.retain(|saved| age.next() < Some(KEPT_CHECKPOINTS) || Arc::strong_count(saved) > 1);
+        let (local, names) = (owner.local.clone(), kept.iter().map(|it| it.manifest.name()).collect::<Vec<_>>());
+        owner.shard.workers.run(move || local.keep_only(&names)).await?;
+    }
+    Ok(())
+}
+
+/// Uploads whichever checkpoint is newest, so a slow or absent store makes none pile up. The first goes
+/// at once: a shard that is restarted more often than the interval would otherwise never upload.
+pub(super) async fn upload(owner: &Owner, mut published: watch::Receiver<Option<Arc<Saved>>>) -> Result<()> {
+    let mut uploaded = None;
+    loop {
+        let is_new = |saved: &Option<Arc<Saved>>| saved.as_ref().map(|it| it.manifest.name()) != uploaded;
+        let Some(saved) = published.wait_for(is_new).await.ok().and_then(|saved| saved.clone()) else { return Ok(()) };
+        let is_last = published.has_changed().is_err();
+        let pause = match upload_one(owner, &saved).await {
+            Ok(()) => {
+                uploaded = Some(saved.manifest.name());
+                owner.shard.upload_every
+            }
+            Err(error @ Error::Log(_)) => return Err(error),
+            Err(error) => {
+                owner.shard.metrics.upload_failures.inc();
+                tracing::warn!("the checkpoint of step {} was not uploaded: {error}", saved.manifest.entry.number);
+                if is_last {
+                    return Ok(());
+                }
+                owner.shard.upload_every.min(UPLOAD_RETRY)
+            }
+        };
+        drop(saved);
+        // Stopping cuts the pause short.
+        let _ = tokio::time::timeout(pause, published.wait_for(|_| false)).await.map(drop);
+    }
+}
+
+/// Uploads a checkpoint, releases the log that the store no longer needs, and cleans up.
+pub(super) async fn upload_one(owner: &Owner, saved: &Saved) -> Result<()> {
+    owner.remote.upload(saved).await?;
+    owner.shard.metrics.uploads.inc();
+    let garbage = owner.remote.garbage(saved.manifest.name(), owner.claim.epoch).await?;
+    let newest = &saved.manifest.entry;
+    // The upload before is worth holding the log for only while it could be recovered from.
+    let oldest = garbage.oldest_kept.as_ref().map(|it| &it.entry).filter(|entry| entry.number >= newest.base);
+    let upload = Upload { time: owner.shard.clock.now(), holds: holds(owner, oldest.unwrap_or(newest)) };
+    owner.report(None, Some(upload)).await?;
+    owner.remote.remove(garbage).await
+}
+
+/// The first offsets that recovery from a checkpoint at `entry` reads.
+fn holds(owner: &Owner, entry: &Entry) -> Vec<Position> {
+    let Owner { shard, journal, .. } = owner;
+    let mut holds = entry.step.positions();
+    let mut own = entry.number.offset();
+    for (partition, writer) in shard.node.inputs.iter().flat_map(|input| shard.node.assigned(input, shard.number)) {
+        match (writer, entry.step.place(&partition)) {
+            (Some(writer), Some(place)) if writer == *journal => own = own.min(place.next_mark),
+            (Some(writer), Some(place)) => holds.push(Position { of: writer, offset: place.next_mark }),
+            _ => {}
+        }
+    }
+    holds.push(Position { of: journal.clone(), offset: own });
+    holds
+}
+
+impl Owner {
+    async fn report(&self, checkpointed: Option<crate::Timestamp>, upload: Option<Upload>) -> Result<()> {
+        let report = Report { journal: self.journal.clone(), epoch: self.claim.epoch, checkpointed, upload };
+        Ok(self.shard.log.report(report).await?)
+    }
+}

@@ -1,0 +1,137 @@
+//! One input partition on its way in: what has been fetched, and what the next step may take of it.
+
+use std::collections::VecDeque;
+
+use stylus_client::batch::Batch;
+use stylus_client::protocol::PartitionId;
+
+use crate::Offset;
+use crate::drain::{Drain, DrainNumber};
+use crate::journal::{Entry, Place, Watermarks};
+
+/// Entries of a writer's journal are fetched while fewer than this wait.
+const QUEUED_MARKS: usize = 512;
+
+pub(super) struct Lane {
+    /// The index of the node's input that it is part of.
+    pub(super) input: usize,
+    pub(super) id: PartitionId,
+    /// The journal of the partition's writer; none for a source.
+    pub(super) writer: Option<PartitionId>,
+    /// Where the last step left it.
+    pub(super) place: Place,
+    /// The broker had nothing more at the last fetch, and had had no append for the source's `idle`.
+    pub(super) quiet: bool,
+    batches: VecDeque<Batch>,
+    queued_bytes: usize,
+    marks: VecDeque<Mark>,
+}
+
+/// A writer's journal entry, as it bears on this partition.
+struct Mark {
+    next_mark: Offset,
+    end: Offset,
+    watermarks: Watermarks,
+    drained: DrainNumber,
+}
+
+/// The point that no step may pass until every partition has reached it.
+#[derive(Clone, Copy)]
+pub(super) struct Barrier<'a> {
+    pub(super) number: DrainNumber,
+    /// None until that drain has been asked for.
+    pub(super) drain: Option<&'a Drain>,
+}
+
+/// What a step still has room for.
+pub(super) struct Room {
+    pub(super) bytes: usize,
+    pub(super) records: usize,
+}
+
+impl Lane {
+    pub(super) fn new(input: usize, id: PartitionId, writer: Option<PartitionId>, place: Place) -> Self {
+        Self {
+            input,
+            id,
+            writer,
+            quiet: place.idle,
+            place,
+            batches: VecDeque::new(),
+            queued_bytes: 0,
+            marks: VecDeque::new(),
+        }
+    }
+
+    /// The offset to fetch, if fewer than `limit_bytes` wait.
+    pub(super) fn wants_batches(&self, limit_bytes: usize) -> Option<Offset> {
+        (self.queued_bytes < limit_bytes).then(|| self.batches.back().map_or(self.place.to, Batch::end))
+    }
+
+    /// The offset to fetch from the writer's journal, if there is room.
+    pub(super) fn wants_marks(&self) -> Option<Offset> {
+        (self.marks.len() < QUEUED_MARKS).then(|| self.marks.back().map_or(self.place.next_mark, |it| it.next_mark))
+    }
+
+    pub(super) fn add_batches(&mut self, batches: Vec<Batch>) {
+        self.queued_bytes += batches.iter().map(Batch::bytes).sum::<usize>();
+        self.batches.extend(batches);
+    }
+
+    pub(super) fn add_mark(&mut self, offset: Offset, mut entry: Entry) {
+        let mut mark = entry.marks.remove(&self.id.stream).unwrap_or_default();
+        let end = mark.ends.remove(&self.id.partition).unwrap_or_default();
+        self.marks.push_back(Mark {
+            next_mark: offset.plus(1),
+            end,
+            watermarks: mark.watermarks,
+            drained: mark.drained,
+        });
+    }
+
+    /// Goes on from the oldest entry that the writer's journal still has. Marks are cumulative, so none is missed.
+    pub(super) fn skip_marks(&mut self, start: Offset) {
+        match self.marks.back_mut() {
+            Some(last) => last.next_mark = start,
+            None => self.place.next_mark = start,
+        }
+    }
+
+    pub(super) fn has_reached(&self, barrier: Barrier<'_>) -> bool {
+        match self.writer {
+            None => barrier.drain.is_some_and(|drain| self.place.to >= drain.end(&self.id)),
+            Some(_) => self.place.drained >= barrier.number,
+        }
+    }
+
+    /// Takes the next batch, if it lies before the barrier. A node's output is taken only as far as its
+    /// marks have been seen, since an unseen one could be the barrier.
+    pub(super) fn take(&mut self, barrier: Barrier<'_>, room: &mut Room) -> Option<Batch> {
+        self.reach_marks(barrier);
+        if self.has_reached(barrier) || (self.writer.is_some() && self.marks.is_empty()) {
+            return None;
+        }
+        let batch = self.batches.pop_front()?;
+        self.queued_bytes -= batch.bytes();
+        room.bytes = room.bytes.saturating_sub(batch.bytes());
+        room.records = room.records.saturating_sub(batch.end().since(batch.offset()) as usize);
+        self.place.to = batch.end();
+        Some(batch)
+    }
+
+    /// Applies the marks whose data has all been taken, so that a watermark never overtakes data.
+    pub(super) fn reach_marks(&mut self, barrier: Barrier<'_>) {
+        while !self.has_reached(barrier)
+            && let Some(mark) = self.marks.pop_front_if(|mark| mark.end <= self.place.to)
+        {
+            self.place.next_mark = mark.next_mark;
+            self.place.watermarks = mark.watermarks;
+            self.place.drained = mark.drained;
+        }
+    }
+
+    /// A partition with a backlog is never idle.
+    pub(super) fn is_idle(&self) -> bool {
+        self.quiet && self.batches.is_empty()
+    }
+}

@@ -1,0 +1,147 @@
+//! One shard of a node, running. Five stages work at once, joined by short queues:
+//!
+//! ```text
+//! intake ──▶ decode ──▶ process ──▶ commit
+//! (fetches,  (on every     │           │ acknowledged
+//!  cuts steps) core)       └─▶ save ◀──┘ ──▶ upload
+//! ```
+//!
+//! Intake cuts a step whenever the queue has room, from whatever has arrived, so steps are small when
+//! traffic is light and large under backlog. Nothing before `save` ever waits for it or for `upload`.
+//! To stop, intake ends, and each later stage finishes its queue and ends in turn.
+
+mod cutter;
+mod engine;
+mod intake;
+mod keeper;
+mod lane;
+mod metrics;
+mod recovery;
+mod reset;
+mod steps;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use metrics::Metrics;
+pub use reset::reset;
+use stylus_client::clock::Clock;
+use stylus_client::protocol::{Claim, PartitionId};
+use tokio::sync::{mpsc, watch};
+
+use crate::Result;
+use crate::budget::Budget;
+use crate::checkpoint::Store;
+use crate::checkpoint::local::Local;
+use crate::checkpoint::remote::Remote;
+use crate::log::Log;
+use crate::node::Node;
+use crate::processor::Processor;
+use crate::workers::Workers;
+use crate::{Error, LogId};
+
+/// A shard and everything around it.
+#[derive(Clone)]
+pub struct Shard {
+    /// The node.
+    pub node: Arc<Node>,
+    /// Which of its shards this is, from 0.
+    pub number: u32,
+    /// The log.
+    pub log: Arc<dyn Log>,
+    /// Where checkpoints are uploaded.
+    pub store: Store,
+    /// The shard's own folder on this machine.
+    pub folder: PathBuf,
+    /// The time between local checkpoints.
+    pub checkpoint_every: Duration,
+    /// The time between uploads.
+    pub upload_every: Duration,
+    /// The memory that it may use.
+    pub budget: Budget,
+    /// The time of day.
+    pub clock: Arc<dyn Clock>,
+    /// Where it computes.
+    pub workers: Workers,
+    /// What it reports.
+    pub metrics: Metrics,
+}
+
+/// A shard that holds the newest epoch of its journal, as far as it knows.
+struct Owner {
+    shard: Shard,
+    journal: PartitionId,
+    log_id: LogId,
+    claim: Claim,
+    local: Local,
+    remote: Remote,
+}
+
+impl Shard {
+    /// Recovers, then runs `processor` until `stop` resolves; then checkpoints and uploads.
+    pub async fn run(self, processor: Box<dyn Processor>, stop: impl Future<Output = ()>) -> Result<()> {
+        let mut stop = std::pin::pin!(stop);
+        let name = self.node.name.clone();
+        let start = async {
+            self.prepare().await?;
+            // A copy that is going to refuse must not fence the one that runs.
+            recovery::check_may_start(&self).await?;
+            let owner = self.claim().await?;
+            let recovered = recovery::recover(&owner, processor).await?;
+            Ok::<_, Error>((owner, recovered))
+        };
+        let run = async {
+            let (owner, recovered) = tokio::select! {
+                biased;
+                () = &mut stop => return Ok(()),
+                started = start => started?,
+            };
+            owner.run(recovered, stop).await
+        };
+        run.await.map_err(|error| recovery::with_advice(error, &name))
+    }
+
+    /// Makes the streams that the shard needs.
+    async fn prepare(&self) -> Result<()> {
+        let streams = self.node.streams().into_iter().map(|stream| self.log.create(stream));
+        futures::future::try_join_all(streams).await?;
+        Ok(())
+    }
+
+    /// Fences every earlier copy. Only after this is the journal's tail final.
+    async fn claim(self) -> Result<Owner> {
+        let journal = self.node.journal_of(self.number);
+        self.log.register(self.node.reader(self.number)).await?;
+        let claim = self.log.claim(journal.clone()).await?;
+        let folder = self.folder.clone();
+        let local = self.workers.run(move || Local::open(folder, claim.epoch)).await?;
+        Ok(Owner { journal, log_id: self.log.id().await?, claim, local, remote: self.remote(), shard: self })
+    }
+
+    fn remote(&self) -> Remote {
+        Remote::new(self.store.clone(), &self.node, self.number)
+    }
+}
+
+impl Owner {
+    async fn run(&self, recovered: recovery::Recovered, stop: impl Future<Output = ()>) -> Result<()> {
+        let recovery::Recovered { engine, from } = recovered;
+        let last = engine.last().clone();
+        let saved_step = from.as_ref().map(|saved| saved.manifest.entry.number).unwrap_or_default();
+        let (cuts_in, cuts) = mpsc::channel(1);
+        let (commits_in, commits) = mpsc::channel(1);
+        let (saves_in, saves) = mpsc::channel(1);
+        let (acknowledge, acknowledged) = watch::channel(last.number);
+        let (publish, published) = watch::channel(from.map(Arc::new));
+        self.shard.metrics.set_running();
+        tokio::try_join!(
+            intake::run(self, &last, cuts_in, stop),
+            steps::process(self, engine, saved_step, cuts, commits_in, saves_in),
+            steps::commit(self, commits, acknowledge),
+            keeper::save(self, saves, acknowledged, publish),
+            keeper::upload(self, published),
+        )?;
+        Ok(())
+    }
+}

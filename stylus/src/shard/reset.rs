@@ -1,0 +1,100 @@
+//! The way out when a node refuses to start: a step that cannot be repeated, and a checkpoint at it.
+
+use super::keeper::{self, Save};
+use super::{Owner, Shard, recovery};
+use crate::checkpoint::local::Saved;
+use crate::journal::{Entry, Place, Reading, Step};
+use crate::processor::Processor;
+use crate::state::State;
+use crate::{Error, Result};
+
+/// Lets all the `shards` of a node go on, from their positions or else from the oldest records that the
+/// log has. Running copies are fenced. With `keep_state` each keeps its state, even that of another log.
+pub async fn reset(shards: Vec<(Shard, Box<dyn Processor>)>, keep_state: bool) -> Result<()> {
+    let mut owners = Vec::new();
+    // All are fenced first, so that none is still sending rows to one that has been reset.
+    for (shard, processor) in shards {
+        shard.prepare().await?;
+        if let Some(last) = Entry::last(shard.log.as_ref(), &shard.node.journal_of(shard.number)).await? {
+            recovery::check_pipeline(&shard, &last)?;
+        }
+        owners.push((shard.claim().await?, processor));
+    }
+    for (owner, processor) in owners {
+        let node = &owner.shard.node.name;
+        reset_shard(&owner, processor, keep_state).await.map_err(|error| match error {
+            Error::Log(cause @ stylus_client::Error::Expired { .. }) => Error::Refused(format!(
+                "the state of node `{node}` cannot be rebuilt: {cause}. `stylus reset {node}` goes on without it"
+            )),
+            other => other,
+        })?;
+    }
+    Ok(())
+}
+
+async fn reset_shard(owner: &Owner, processor: Box<dyn Processor>, keep_state: bool) -> Result<()> {
+    let shard = &owner.shard;
+    let last = owner.last_entry().await?;
+    let (snapshot, before, _state) = match (keep_state, last) {
+        (false, last) => {
+            let mut state = State::open(owner.local.live(), shard.budget)?;
+            (state.snapshot()?, last.unwrap_or_default(), None)
+        }
+        (true, Some(last)) => {
+            let mut engine = recovery::recover(owner, processor).await?.engine;
+            (engine.snapshot()?, last, Some(engine))
+        }
+        (true, None) => {
+            let saved = from_another_log(owner).await?;
+            // Event time carries over; offsets and drains are those of the old log.
+            let times = saved.manifest.entry.times.clone();
+            let before = Entry { times, ..Entry::default() };
+            let (mut engine, _) = owner.engine(processor, Some(saved), before.clone()).await?;
+            (engine.snapshot()?, before, Some(engine))
+        }
+    };
+    let mut entry = before.next(&shard.node, owner.claim.epoch, step(shard, &before.step, keep_state).await?);
+    (entry.base, entry.pending) = (entry.number, before.pending);
+    shard.log.commit(entry.commit(&owner.journal, Vec::new())?).await?;
+    let saved = Save::start(owner, snapshot, entry, None).publish(owner, Vec::new()).await?;
+    owner.local.keep_only(&[saved.manifest.name()])?;
+    keeper::upload_one(owner, &saved).await
+}
+
+async fn from_another_log(owner: &Owner) -> Result<Saved> {
+    let search = owner.search(|names| {
+        // The log that was in use last, and its newest step.
+        let log = names.iter().rfind(|name| name.log != owner.log_id).map(|name| name.log);
+        let mut names: Vec<_> = names.iter().copied().filter(|name| Some(name.log) == log).collect();
+        names.sort();
+        names
+    });
+    let search = search.await?;
+    let nothing = || Error::Refused(format!("node `{}` has no state to keep", owner.shard.node.name));
+    let saved = search.saved.ok_or_else(|| search.store_fault.unwrap_or_else(nothing))?;
+    recovery::check_layout(&owner.shard, &saved.manifest.layout)?;
+    Ok(saved)
+}
+
+/// A step that reads nothing and ends on records that exist.
+async fn step(shard: &Shard, before: &Step, keep_state: bool) -> Result<Step> {
+    let mut step = Step { clock: shard.clock.now(), flushed: true, ..Step::default() };
+    let drained = before.inputs.values().map(|reading| reading.drained).min().unwrap_or_default();
+    for input in &shard.node.inputs {
+        let extents = shard.log.stream(&input.stream.name).await?.partitions;
+        let mut reading =
+            before.inputs.get(&input.stream.name).cloned().unwrap_or(Reading { drained, ..Reading::default() });
+        for (id, _) in shard.node.assigned(input, shard.number) {
+            let extent = extents.get(id.partition as usize).copied().unwrap_or_default();
+            let place: &mut Place = reading.places.entry(id.partition).or_default();
+            if place.to < extent.start {
+                tracing::warn!("skipping the offsets from {} up to {} of {id}", place.to, extent.start);
+            }
+            // Rows on their way between shards are state too.
+            place.to = if input.repartitions() && !keep_state { extent.end } else { place.to.max(extent.start) };
+            place.from = place.to;
+        }
+        step.inputs.insert(input.stream.name.clone(), reading);
+    }
+    Ok(step)
+}

@@ -1,0 +1,96 @@
+//! The two stages in the middle of the loop: processing steps in order, and committing them.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
+use tokio::time::Instant;
+
+use super::Owner;
+use super::engine::{Cut, Engine, Taken};
+use super::keeper::Save;
+use crate::journal::{Step, StepNumber};
+use crate::{Error, Result};
+
+/// Takes each cut as a step, and a snapshot between steps whenever a checkpoint is due.
+pub(super) async fn process(
+    owner: &Owner,
+    mut engine: Engine,
+    mut saved: StepNumber,
+    mut cuts: mpsc::Receiver<Cut>,
+    commits: mpsc::Sender<Taken>,
+    saves: mpsc::Sender<Save>,
+) -> Result<()> {
+    let shard = &owner.shard;
+    // One checkpoint at a time. While one is being saved the next is put off, and steps go on.
+    let turns = Arc::new(Semaphore::new(1));
+    let mut due = Instant::now() + shard.checkpoint_every;
+    loop {
+        let checkpoint = async {
+            tokio::time::sleep_until(due).await;
+            turns.clone().acquire_owned().await
+        };
+        let next = async {
+            if engine.last().pending {
+                let step = Step { clock: shard.clock.now(), ..engine.last().step.continued() };
+                return Some(Cut::start(shard, step, Vec::new()));
+            }
+            cuts.recv().await
+        };
+        let is_unsaved = engine.last().number > saved;
+        let cut = tokio::select! {
+            biased;
+            Ok(turn) = checkpoint, if is_unsaved => Err(turn),
+            cut = next => Ok(cut),
+        };
+        match cut {
+            Ok(Some(cut)) => {
+                let (step, pieces) = cut.decoded().await?;
+                let timer = shard.metrics.step_seconds.start_timer();
+                let taken;
+                (taken, engine) = shard.workers.run(move || Ok((engine.take(step, pieces)?, engine))).await?;
+                timer.observe_duration();
+                commits.send(taken).await.map_err(|_| stopped())?;
+            }
+            Ok(None) if is_unsaved => {
+                let turn = turns.acquire_owned().await.map_err(|_| stopped())?;
+                return save(owner, engine, turn, &saves).await.map(drop);
+            }
+            Ok(None) => return Ok(()),
+            Err(turn) => {
+                engine = save(owner, engine, turn, &saves).await?;
+                (saved, due) = (engine.last().number, Instant::now() + shard.checkpoint_every);
+            }
+        }
+    }
+}
+
+async fn save(
+    owner: &Owner,
+    mut engine: Engine,
+    turn: OwnedSemaphorePermit,
+    saves: &mpsc::Sender<Save>,
+) -> Result<Engine> {
+    let (snapshot, engine) = owner.shard.workers.run(move || Ok((engine.snapshot()?, engine))).await?;
+    let save = Save::start(owner, snapshot, engine.last().clone(), turn);
+    saves.send(save).await.map_err(|_| stopped())?;
+    Ok(engine)
+}
+
+/// Commits steps in order. The log resends a commit whose outcome is unknown.
+pub(super) async fn commit(
+    owner: &Owner,
+    mut commits: mpsc::Receiver<Taken>,
+    acknowledge: watch::Sender<StepNumber>,
+) -> Result<()> {
+    while let Some(Taken { entry, appends, records_in, records_out }) = commits.recv().await {
+        owner.shard.log.commit(entry.commit(&owner.journal, appends)?).await?;
+        acknowledge.send_replace(entry.number);
+        owner.shard.metrics.committed(&entry, records_in, records_out);
+    }
+    Ok(())
+}
+
+/// A later stage is gone. It has failed, and its own error is the one that is reported.
+pub(super) fn stopped() -> Error {
+    Error::Failed("the shard is stopping".into())
+}

@@ -1,0 +1,91 @@
+//! RocksDB, set up for state whose log is elsewhere. It is opened on the first write, so a node with
+//! no state pays nothing for it.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use rocksdb::checkpoint::Checkpoint;
+use rocksdb::{BlockBasedOptions, Cache, DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions};
+
+use super::Writes;
+use crate::Result;
+use crate::budget::Budget;
+use crate::error::failed;
+
+/// A write batch is a copy of its entries, so large writes go in pieces.
+const WRITE_BATCH_BYTES: usize = 1 << 20;
+
+/// It has one writer at a time, which [`super::State`] sees to.
+pub(super) struct Database {
+    folder: PathBuf,
+    budget: Budget,
+    opened: OnceLock<DB>,
+}
+
+impl Database {
+    pub(super) fn open(folder: PathBuf, budget: Budget) -> Result<Self> {
+        let database = Self { folder, budget, opened: OnceLock::new() };
+        if database.folder.exists() {
+            database.created()?;
+        }
+        Ok(database)
+    }
+
+    fn created(&self) -> Result<&DB> {
+        if let Some(db) = self.opened.get() {
+            return Ok(db);
+        }
+        let db = DB::open(&options(self.budget), &self.folder).map_err(failed("open the state in", &self.folder))?;
+        Ok(self.opened.get_or_init(|| db))
+    }
+
+    pub(super) fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.opened.get().map_or(Ok(None), |db| db.get(key).map_err(failed("read the state in", &self.folder)))
+    }
+
+    pub(super) fn write(&self, writes: &Writes) -> Result<()> {
+        let mut options = WriteOptions::default();
+        // The journal and the input are the write-ahead log.
+        options.disable_wal(true);
+        let mut batch = WriteBatch::default();
+        for (index, (key, value)) in writes.iter().enumerate() {
+            match value {
+                Some(value) => batch.put(key, value),
+                None => batch.delete(key),
+            }
+            if batch.size_in_bytes() >= WRITE_BATCH_BYTES || index + 1 == writes.len() {
+                let full = std::mem::take(&mut batch);
+                self.created()?.write_opt(full, &options).map_err(failed("write the state in", &self.folder))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Flushes the memtables and links the files into `to`, durably.
+    pub(super) fn checkpoint(&self, to: &Path) -> Result<()> {
+        let Some(db) = self.opened.get() else { return Ok(()) };
+        Checkpoint::new(db).and_then(|it| it.create_checkpoint(to)).map_err(failed("write a checkpoint to", to))
+    }
+}
+
+fn options(budget: Budget) -> Options {
+    let mut table = BlockBasedOptions::default();
+    table.set_block_cache(&Cache::new_lru_cache(budget.block_cache_bytes()));
+    table.set_cache_index_and_filter_blocks(true);
+    table.set_bloom_filter(10.0, false);
+
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    options.set_block_based_table_factory(&table);
+    options.set_write_buffer_size(budget.memtable_bytes());
+    options.set_max_write_buffer_number(2);
+    options.set_compression_type(DBCompressionType::Lz4);
+    options.set_max_open_files(256);
+    // Every checkpoint copies the MANIFEST, which would otherwise grow to 1 GiB.
+    options.set_max_manifest_file_size(1 << 20);
+    options.set_log_level(LogLevel::Warn);
+    options.set_max_log_file_size(1 << 20);
+    options.set_keep_log_file_num(2);
+    options.set_stats_dump_period_sec(0);
+    options
+}
