@@ -1,0 +1,16 @@
+//! The broker's record batches, native protocol and client.
+
+pub mod batch;
+mod client;
+pub mod clock;
+mod error;
+pub mod frame;
+pub mod limits;
+pub mod message;
+pub mod network;
+pub mod protocol;
+mod units;
+
+pub use client::Client;
+pub use error::Error;
+pub use units::{Epoch, LogId, Offset, Timestamp};
