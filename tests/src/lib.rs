@@ -1,1 +1,13 @@
-//! End-to-end tests and benchmarks
+//! Drives the `stylus` command as a user would: real processes, in a folder of their own.
+//! The end-to-end tests, the demo and the benchmark share it.
+
+pub mod http;
+pub mod pid;
+pub mod process;
+pub mod sandbox;
+pub mod wait;
+
+pub use pid::Pid;
+pub use process::{Finished, Process};
+pub use rustix::process::Signal;
+pub use sandbox::Sandbox;

@@ -1,0 +1,59 @@
+//! A temporary folder with a pipeline file in it, and the commands that run there.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+use tempfile::TempDir;
+
+use crate::{Finished, Process};
+
+/// Holds `pipeline.toml` and the data folder `.stylus/`, and removes them when dropped.
+pub struct Sandbox {
+    binary: PathBuf,
+    folder: TempDir,
+}
+
+impl Sandbox {
+    /// A new folder in which `binary` finds `pipeline` as its pipeline file.
+    pub fn new(binary: impl AsRef<Path>, pipeline: &str) -> io::Result<Self> {
+        let sandbox = Self { binary: std::path::absolute(binary)?, folder: TempDir::with_prefix("stylus-")? };
+        fs::write(sandbox.path("pipeline.toml"), pipeline)?;
+        // Without this folder, a client that finds no broker would try the default port, which may be anyone's.
+        fs::create_dir_all(sandbox.path(".stylus/broker"))?;
+        Ok(sandbox)
+    }
+
+    /// A path in the folder.
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(relative)
+    }
+
+    /// The command with `arguments`, split at spaces, and none of the caller's `STYLUS_` settings.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(arguments.split_whitespace()).current_dir(self.folder.path());
+        for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"STYLUS_")) {
+            command.env_remove(name);
+        }
+        command
+    }
+
+    /// Starts a command.
+    pub fn spawn(&self, arguments: &str) -> io::Result<Process> {
+        Process::spawn(&mut self.command(arguments))
+    }
+
+    /// Runs a command to its end.
+    pub fn run(&self, arguments: &str) -> io::Result<Finished> {
+        self.spawn(arguments)?.finish()
+    }
+}
+
+/// An address that stays free while its broker is down. On 127.0.0.1 the port could go to another test
+/// meanwhile, so this is a loopback address of its own.
+pub fn private_address() -> io::Result<String> {
+    let host = Ipv4Addr::new(127, fastrand::u8(1..255), fastrand::u8(..), fastrand::u8(1..255));
+    Ok(TcpListener::bind((host, 0))?.local_addr()?.to_string())
+}
