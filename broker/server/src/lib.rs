@@ -1,0 +1,15 @@
+//! A durable log broker on one machine.
+//!
+//! [`store`] is the log itself: synchronous, and a function of the [`disk`] and the clock that it is handed.
+//! [`Broker`] puts it behind the native protocol.
+
+pub mod disk;
+mod error;
+mod limits;
+mod options;
+mod server;
+pub mod store;
+
+pub use error::Error;
+pub use options::Options;
+pub use server::Broker;

@@ -1,0 +1,40 @@
+//! The bounds on the broker's own resources. Those that clients must know are in `stylus_client::limits`.
+
+use std::time::Duration;
+
+use stylus_client::limits::{COMMIT_BYTES, HEADER_BYTES};
+
+/// The producers whose sequence is remembered. The one that has been quiet longest makes room.
+pub const PRODUCERS: usize = 10_000;
+/// The most writes in a group.
+pub const GROUP_WRITES: usize = 1024;
+/// A group takes no more writes once it is this large.
+pub const GROUP_BYTES: usize = 16 << 20;
+/// The most batch bytes that one group copies to the write-ahead log.
+pub const GROUP_COPY_BYTES: u64 = 8 << 20;
+/// The most groups in the write-ahead log. Replaying tiny ones costs by their number, not their size.
+pub const WAL_GROUPS: usize = 4096;
+/// Retention never makes segments smaller than this.
+pub const LEAST_SEGMENT_BYTES: u64 = 4 << 10;
+
+/// The segments that stay open.
+pub const OPEN_FILES: usize = 128;
+/// The segments whose index stays in memory.
+pub const INDEXES: usize = 8192;
+/// The bytes of fetch buffers kept for reuse.
+pub const SPARE_BUFFER_BYTES: usize = 12 << 20;
+
+/// Requests up to this size have a budget of their own, so that they never wait behind a large one.
+pub const SMALL_REQUEST_BYTES: usize = 16 << 10;
+/// The memory for all unanswered small requests.
+pub const SMALL_REQUESTS_BUDGET_BYTES: usize = 128 << 20;
+/// The memory for all other unanswered requests: room for the largest.
+pub const LARGE_REQUESTS_BUDGET_BYTES: usize = COMMIT_BYTES + HEADER_BYTES + REQUEST_OVERHEAD_BYTES;
+/// What a request costs beyond its frame.
+pub const REQUEST_OVERHEAD_BYTES: usize = 1 << 10;
+/// The answers to reads in memory for one connection: one on its way out, and the next.
+pub const READS_PER_CONNECTION: usize = 2;
+/// The answers to reads in memory for all connections.
+pub const READS: usize = 128;
+/// A peer that stops in the middle of a frame, in either direction, is dropped after this long.
+pub const STALL: Duration = Duration::from_secs(30);

@@ -1,0 +1,36 @@
+//! What can be tuned.
+
+use std::time::Duration;
+
+use stylus_client::LogId;
+
+/// A broker's settings. Any of them may change from one start to the next.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// A partition starts a new segment once its last is this large.
+    pub segment_bytes: u64,
+    /// The write-ahead log is replaced once it has grown by this much, which bounds the work of a restart.
+    pub wal_bytes: u64,
+    /// When a group brings this much for one partition, it is written once, to the segment, at the cost of an fsync.
+    pub direct_bytes: u64,
+    /// How often retention is applied.
+    pub retention_interval: Duration,
+    /// The most connections. A client has up to two.
+    pub connections: usize,
+    /// The id for a log that does not exist yet; `None` draws one at random.
+    pub log_id: Option<LogId>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            segment_bytes: 64 << 20,
+            wal_bytes: 8 << 20,
+            direct_bytes: 256 << 10,
+            retention_interval: Duration::from_secs(10),
+            // With the open segments, this stays under the usual limit of 1,024 file descriptors.
+            connections: 800,
+            log_id: None,
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! All that the broker knows apart from the records themselves, and the changes that move it on.
+//!
+//! The writer, the readers' copy and recovery all go through [`Catalog::apply`], so they cannot disagree.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use stylus_client::protocol::{Extent, PartitionId, Position, Reader, Report, StreamConfig, StreamInfo};
+use stylus_client::{Epoch, Error, LogId, Offset, Timestamp};
+
+use crate::limits;
+
+/// How the name of every segment ends.
+pub const SEGMENT_SUFFIX: &str = ".segment";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Catalog {
+    pub log: LogId,
+    pub streams: BTreeMap<String, Stream>,
+    pub readers: BTreeMap<PartitionId, Progress>,
+    pub producers: BTreeMap<u64, Producer>,
+    streams_made: u32,
+    /// Orders producers by their last commit, whatever the clock does.
+    producer_commits: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stream {
+    pub config: StreamConfig,
+    pub partitions: Vec<Partition>,
+    /// Keeps apart the files of names that differ only in case, which some file systems confuse.
+    number: u32,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Partition {
+    /// Oldest first, without gaps, none empty. The last ends at `end`.
+    pub segments: VecDeque<Segment>,
+    pub end: Offset,
+    /// The time of the last append, or else of the stream's making. Never decreases.
+    pub appended: Timestamp,
+    /// Set once the partition is claimed as a journal.
+    pub owner: Option<Owner>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Segment {
+    pub start: Offset,
+    pub end: Offset,
+    /// Whatever the file holds beyond this was never acknowledged.
+    pub bytes: u64,
+    pub oldest: Timestamp,
+    pub newest: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Owner {
+    pub epoch: Epoch,
+    /// Recognises a repeat of the claim.
+    pub token: u64,
+    /// The journal's end at the claim. This epoch wrote every entry from here on.
+    pub from: Offset,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Producer {
+    /// That of its last commit.
+    pub sequence: u64,
+    rank: u64,
+}
+
+/// A reader and how far it has come.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Progress {
+    pub reader: Reader,
+    /// Has exactly the partitions of `reader.reads`; 0 stands for the start.
+    pub positions: BTreeMap<PartitionId, Offset>,
+    /// Has exactly the partitions of `reader.needs`; 0 spares the whole.
+    pub holds: BTreeMap<PartitionId, Offset>,
+    pub checkpointed: Option<Timestamp>,
+    pub uploaded: Option<Timestamp>,
+}
+
+/// One durable fact, already decided.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Change {
+    Stream {
+        config: StreamConfig,
+        time: Timestamp,
+    },
+    Claim {
+        journal: PartitionId,
+        owner: Owner,
+    },
+    Append {
+        to: PartitionId,
+        new_segment: bool,
+        records: u32,
+        bytes: u64,
+        time: Timestamp,
+    },
+    Sequence {
+        producer: u64,
+        sequence: u64,
+    },
+    Positions {
+        journal: PartitionId,
+        positions: Vec<Position>,
+    },
+    Register(Reader),
+    Report(Report),
+    Forget(PartitionId),
+    /// The tombstone of every segment before `start`.
+    Trim {
+        of: PartitionId,
+        start: Offset,
+    },
+}
+
+impl Catalog {
+    pub fn new(log: LogId) -> Self {
+        let (streams, readers, producers) = Default::default();
+        Self { log, streams, readers, producers, streams_made: 0, producer_commits: 0 }
+    }
+
+    pub fn stream(&self, name: &str) -> Result<&Stream, Error> {
+        self.streams.get(name).ok_or_else(|| Error::NoStream(name.to_owned()))
+    }
+
+    pub fn partition(&self, id: &PartitionId) -> Result<(&Stream, &Partition), Error> {
+        let stream = self.stream(&id.stream)?;
+        let last = stream.partitions.len().saturating_sub(1);
+        let missing = || Error::Refused(format!("there is no {id}; that stream has partitions 0 to {last}"));
+        Ok((stream, stream.partitions.get(id.partition as usize).ok_or_else(missing)?))
+    }
+
+    /// The files that a change, not yet applied, makes garbage of.
+    pub fn doomed_by(&self, change: &Change) -> Vec<String> {
+        let Change::Trim { of, start } = change else { return Vec::new() };
+        let Ok((stream, partition)) = self.partition(of) else { return Vec::new() };
+        let doomed = partition.segments.iter().take_while(|segment| segment.end <= *start);
+        doomed.map(|segment| stream.file(of.partition, segment.start)).collect()
+    }
+
+    /// A change to something that does not exist changes nothing.
+    pub fn apply(&mut self, change: &Change) {
+        match change {
+            Change::Stream { config, time } => self.put_stream(config, *time),
+            Change::Claim { journal, owner } => self.edit(journal, |partition| partition.owner = Some(*owner)),
+            Change::Append { to, new_segment, records, bytes, time } => {
+                self.edit(to, |partition| partition.append(*new_segment, *records, *bytes, *time));
+            }
+            Change::Sequence { producer, sequence } => self.put_producer(*producer, *sequence),
+            Change::Positions { journal, positions } => {
+                if let Some(progress) = self.readers.get_mut(journal) {
+                    update(&mut progress.positions, positions);
+                }
+            }
+            Change::Register(reader) => self.put_reader(reader),
+            Change::Report(report) => {
+                if let Some(progress) = self.readers.get_mut(&report.journal) {
+                    progress.report(report);
+                }
+            }
+            Change::Forget(journal) => drop(self.readers.remove(journal)),
+            Change::Trim { of, start } => {
+                self.edit(of, |partition| partition.segments.retain(|segment| segment.end > *start));
+            }
+        }
+    }
+
+    fn edit(&mut self, id: &PartitionId, edit: impl FnOnce(&mut Partition)) {
+        let stream = self.streams.get_mut(&id.stream);
+        if let Some(partition) = stream.and_then(|stream| stream.partitions.get_mut(id.partition as usize)) {
+            edit(partition);
+        }
+    }
+
+    fn put_stream(&mut self, config: &StreamConfig, time: Timestamp) {
+        if let Some(stream) = self.streams.get_mut(&config.name) {
+            stream.config.retention = config.retention;
+            return;
+        }
+        self.streams_made += 1;
+        let partitions = vec![Partition { appended: time, ..Partition::default() }; config.partitions as usize];
+        let stream = Stream { config: config.clone(), partitions, number: self.streams_made };
+        self.streams.insert(config.name.clone(), stream);
+    }
+
+    fn put_producer(&mut self, id: u64, sequence: u64) {
+        self.producer_commits += 1;
+        self.producers.insert(id, Producer { sequence, rank: self.producer_commits });
+        if self.producers.len() > limits::PRODUCERS
+            && let Some((&quietest, _)) = self.producers.iter().min_by_key(|(_, producer)| producer.rank)
+        {
+            self.producers.remove(&quietest);
+        }
+    }
+
+    fn put_reader(&mut self, reader: &Reader) {
+        let old = self.readers.get(&reader.journal);
+        let carry = |named: &[PartitionId], old: Option<&BTreeMap<PartitionId, Offset>>| {
+            let known = |id| old.and_then(|old| old.get(id)).copied().unwrap_or_default();
+            named.iter().map(|id| (id.clone(), known(id))).collect()
+        };
+        let progress = Progress {
+            reader: reader.clone(),
+            positions: carry(&reader.reads, old.map(|old| &old.positions)),
+            holds: carry(&reader.needs, old.map(|old| &old.holds)),
+            checkpointed: old.and_then(|old| old.checkpointed),
+            uploaded: old.and_then(|old| old.uploaded),
+        };
+        self.readers.insert(reader.journal.clone(), progress);
+    }
+}
+
+impl Stream {
+    /// The name of the segment of `partition` that begins at `start`.
+    pub fn file(&self, partition: u32, start: Offset) -> String {
+        format!("{}@{}-{partition}-{:020}{SEGMENT_SUFFIX}", self.config.name, self.number, start.0)
+    }
+
+    pub fn info(&self) -> StreamInfo {
+        StreamInfo { config: self.config.clone(), partitions: self.partitions.iter().map(Partition::extent).collect() }
+    }
+}
+
+impl Partition {
+    pub fn start(&self) -> Offset {
+        self.segments.front().map_or(self.end, |segment| segment.start)
+    }
+
+    pub fn extent(&self) -> Extent {
+        Extent { start: self.start(), end: self.end, bytes: self.segments.iter().map(|segment| segment.bytes).sum() }
+    }
+
+    /// The first segment for which `before` is false.
+    pub fn first_segment_not(&self, before: impl FnMut(&Segment) -> bool) -> Option<Segment> {
+        self.segments.get(self.segments.partition_point(before)).copied()
+    }
+
+    fn append(&mut self, new_segment: bool, records: u32, bytes: u64, time: Timestamp) {
+        if new_segment {
+            self.segments.push_back(Segment { start: self.end, end: self.end, bytes: 0, oldest: time, newest: time });
+        }
+        self.end = self.end.plus(records.into());
+        self.appended = time;
+        if let Some(segment) = self.segments.back_mut() {
+            *segment = Segment { end: self.end, bytes: segment.bytes + bytes, newest: time, ..*segment };
+        }
+    }
+}
+
+impl Progress {
+    fn report(&mut self, report: &Report) {
+        self.checkpointed = report.checkpointed.or(self.checkpointed);
+        if let Some(upload) = &report.upload {
+            self.uploaded = Some(upload.time);
+            self.holds.values_mut().for_each(|hold| *hold = Offset(0));
+            update(&mut self.holds, &upload.holds);
+        }
+    }
+}
+
+fn update(offsets: &mut BTreeMap<PartitionId, Offset>, positions: &[Position]) {
+    for position in positions {
+        if let Some(offset) = offsets.get_mut(&position.of) {
+            *offset = position.offset;
+        }
+    }
+}

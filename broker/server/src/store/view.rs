@@ -1,0 +1,203 @@
+//! The log as readers see it: only what is durable. No lock is held while a segment is read.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::{Mutex, RwLock};
+use stylus_client::clock::Clock;
+use stylus_client::limits::FETCH_BYTES;
+use stylus_client::protocol::{Fetch, Lag, PartitionId, ReaderInfo, StreamInfo};
+use stylus_client::{Error, LogId, Offset, Timestamp};
+
+use super::buffers::Buffers;
+use super::catalog::{Catalog, Change, Partition, Segment, Stream};
+use super::files::Files;
+use super::index::{Boundary, Index};
+use super::recent::Recent;
+use super::segment::Cursor;
+use crate::limits;
+
+/// The reading side of a [`Store`](super::Store).
+pub struct View {
+    catalog: RwLock<Catalog>,
+    files: Arc<Files>,
+    clock: Arc<dyn Clock>,
+    indexes: Mutex<Recent<Index>>,
+    buffers: Buffers,
+}
+
+/// What a fetch found.
+#[derive(Clone, Debug)]
+pub struct Read {
+    /// Stored batches, end to end and verified; empty at the partition's end.
+    pub batches: Bytes,
+    /// The partition's end.
+    pub end: Offset,
+    /// The time since its last append.
+    pub quiet: Duration,
+}
+
+/// A segment as it was when the catalog was consulted.
+struct Source {
+    file: String,
+    segment: Segment,
+}
+
+impl Source {
+    fn first_not(
+        (stream, partition): (&Stream, &Partition),
+        of: &PartitionId,
+        before: impl FnMut(&Segment) -> bool,
+    ) -> Option<Self> {
+        partition
+            .first_segment_not(before)
+            .map(|segment| Self { file: stream.file(of.partition, segment.start), segment })
+    }
+}
+
+impl View {
+    pub(super) fn new(catalog: Catalog, files: Arc<Files>, clock: Arc<dyn Clock>) -> Self {
+        let indexes = Mutex::new(Recent::new(limits::INDEXES));
+        Self { catalog: RwLock::new(catalog), files, clock, indexes, buffers: Buffers::default() }
+    }
+
+    /// Shows readers a durable group, all at once.
+    pub(super) fn publish(&self, changes: &[Change], doomed: &[String]) {
+        let mut catalog = self.catalog.write();
+        changes.iter().for_each(|change| catalog.apply(change));
+        drop(catalog);
+        doomed.iter().for_each(|file| self.indexes.lock().remove(file));
+    }
+
+    /// The id of this log.
+    pub fn log_id(&self) -> LogId {
+        self.catalog.read().log
+    }
+
+    /// Describes one stream.
+    pub fn stream(&self, name: &str) -> Result<StreamInfo, Error> {
+        self.catalog.read().stream(name).map(Stream::info)
+    }
+
+    /// Describes every stream, in order of name.
+    pub fn streams(&self) -> Vec<StreamInfo> {
+        self.catalog.read().streams.values().map(Stream::info).collect()
+    }
+
+    /// Whether a fetch would find neither records nor an error. It does not touch the disk.
+    pub fn is_at_end(&self, fetch: &Fetch) -> bool {
+        self.catalog.read().partition(&fetch.from).is_ok_and(|(_, partition)| partition.end == fetch.offset)
+    }
+
+    /// Reads from one segment, without waiting.
+    pub fn fetch(&self, fetch: &Fetch) -> Result<Read, Error> {
+        let (source, read) = self.locate(fetch)?;
+        let Some(source) = source else { return Ok(read) };
+        let batches = self.visit(
+            &source,
+            |boundary| boundary.offset <= fetch.offset,
+            |cursor, stops| {
+                if cursor.at.offset != fetch.offset {
+                    cursor.seek(|head| head.end() > fetch.offset)?;
+                }
+                stops.push(cursor.at);
+                cursor.read(FETCH_BYTES.min(fetch.max_bytes as usize), &self.buffers)
+            },
+        );
+        match batches {
+            Ok(batches) => Ok(Read { batches, ..read }),
+            // A file that retention took meanwhile is not damage.
+            Err(error) => Err(self.locate(fetch).err().unwrap_or_else(|| error.into())),
+        }
+    }
+
+    /// The offset of the first batch appended at or after `time`, or else the end.
+    pub fn offset_at(&self, of: &PartitionId, time: Timestamp) -> Result<Offset, Error> {
+        loop {
+            let catalog = self.catalog.read();
+            let found = catalog.partition(of)?;
+            let source = match Source::first_not(found, of, |segment| segment.newest < time) {
+                None => return Ok(found.1.end),
+                Some(source) if source.segment.oldest >= time => return Ok(source.segment.start),
+                Some(source) => source,
+            };
+            drop(catalog);
+            let seek = |cursor: &mut Cursor, _: &mut _| cursor.seek(|head| head.appended >= time);
+            match self.visit(&source, |boundary| boundary.newest < time, seek) {
+                Ok(head) => return Ok(head.offset),
+                Err(_) if self.catalog.read().partition(of)?.1.start() > source.segment.start => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// Describes every reader, with its lag.
+    pub fn readers(&self) -> Vec<ReaderInfo> {
+        let readers: Vec<_> = self.catalog.read().readers.values().cloned().collect();
+        let describe = |progress: super::catalog::Progress| {
+            let lag = |of| self.lag(of, progress.positions.get(of).copied().unwrap_or_default());
+            let lags = progress.reader.reads.iter().map(lag).collect();
+            ReaderInfo {
+                lags,
+                checkpointed: progress.checkpointed,
+                uploaded: progress.uploaded,
+                reader: progress.reader,
+            }
+        };
+        readers.into_iter().map(describe).collect()
+    }
+
+    fn lag(&self, of: &PartitionId, position: Offset) -> Lag {
+        let behind = self.catalog.read().partition(of).ok().and_then(|found| {
+            let source = Source::first_not(found, of, |segment| segment.end <= position)?;
+            Some((found.1.end.since(position.max(source.segment.start)), source))
+        });
+        let Some((records, source)) = behind else { return Lag { of: of.clone(), records: 0, age: Duration::ZERO } };
+        let seek = |cursor: &mut Cursor, _: &mut _| cursor.seek(|head| head.end() > position);
+        // One unreadable segment must not hide the lag of every reader; a fetch reports it.
+        let head = self.visit(&source, |boundary| boundary.offset <= position, seek);
+        let appended = head.map_or(source.segment.oldest, |head| head.appended);
+        Lag { of: of.clone(), records, age: self.clock.now().since(appended) }
+    }
+
+    /// The segment that holds the offset, if it is not the end, and the answer but for its batches.
+    fn locate(&self, Fetch { from, offset, .. }: &Fetch) -> Result<(Option<Source>, Read), Error> {
+        let catalog = self.catalog.read();
+        let found @ (_, partition) = catalog.partition(from)?;
+        let (wanted, start, end) = (*offset, partition.start(), partition.end);
+        if wanted < start {
+            return Err(Error::Expired { of: from.clone(), wanted, start });
+        }
+        if wanted > end {
+            return Err(Error::PastEnd { of: from.clone(), wanted, end });
+        }
+        let read = Read { batches: Bytes::new(), end, quiet: self.clock.now().since(partition.appended) };
+        Ok((Source::first_not(found, from, |segment| segment.end <= wanted), read))
+    }
+
+    /// Runs `work` on a cursor at the furthest known boundary that `is_usable`. The index learns the landmarks that
+    /// the cursor passes, the boundary where it ends, and any others that `work` lists.
+    fn visit<T>(
+        &self,
+        source: &Source,
+        is_usable: impl Fn(&Boundary) -> bool,
+        work: impl FnOnce(&mut Cursor, &mut Vec<Boundary>) -> Result<T, crate::Error>,
+    ) -> Result<T, crate::Error> {
+        let nearest = self.indexes.lock().get(&source.file).and_then(|index| index.nearest(is_usable));
+        let at = nearest.unwrap_or(Boundary::first(source.segment.start));
+        let mut cursor = Cursor::new(self.files.segment(&source.file)?, at, source.segment.bytes);
+        let mut stops = Vec::new();
+        let result = work(&mut cursor, &mut stops);
+        stops.push(cursor.at);
+
+        let mut indexes = self.indexes.lock();
+        if indexes.get(&source.file).is_none() {
+            indexes.insert(&source.file, Index::default());
+        }
+        if let Some(index) = indexes.get(&source.file) {
+            index.learn(&cursor.landmarks, &stops);
+        }
+        result
+    }
+}
