@@ -1,0 +1,30 @@
+# Every target builds the whole workspace in one profile, so dependencies are compiled once.
+FLAGS := --release --workspace
+BIN := $(or $(CARGO_TARGET_DIR),target)/release
+
+.PHONY: build test lint demo bench setup help
+# Cargo is parallel already, and nothing may run beside the benchmark.
+.NOTPARALLEL:
+
+build: setup ## Build target/release/stylus (the default)
+	cargo build $(FLAGS)
+
+test: setup ## Run every test; ARGS=WORD runs those with WORD in their name
+	cargo test $(FLAGS) --no-fail-fast $(ARGS)
+
+lint: setup ## Check formatting, and run Clippy with warnings denied
+	cargo fmt --all --check
+	cargo clippy $(FLAGS) --all-targets -- -D warnings
+
+demo: build ## Run an example pipeline, kill a node and watch it recover
+	@"$(BIN)/demo" $(ARGS)
+
+bench: build ## Measure throughput and memory beside DuckDB; ARGS=--help lists the options
+	@python=$$(ops/setup/duckdb.sh) && "$(BIN)/bench" --duckdb-python "$$python" $(ARGS)
+
+setup: ## Install what the build needs; plain cargo commands then use it too
+	@ops/setup/tools.sh
+	@ops/setup/rocksdb.sh
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
