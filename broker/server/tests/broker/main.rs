@@ -1,0 +1,11 @@
+//! The broker's tests, in one binary so that they link once.
+#![allow(clippy::unwrap_used)]
+
+mod commits;
+mod damage;
+mod frames;
+mod power_cuts;
+mod reads;
+mod retention;
+mod rig;
+mod serving;
