@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use stylus_client::protocol::{Commit, Guard, PartitionId, Retention, StreamConfig};
 
-use crate::log::Log;
+use crate::log::{self, Log};
 use crate::versioned::Format;
 use crate::{Offset, Result, journal};
 
@@ -53,7 +53,7 @@ pub async fn mark(log: &dyn Log, drains: &StreamConfig, sources: &[StreamConfig]
     let claim = log.claim(journal.clone()).await?;
     let mut drain = Drain::default();
     for source in sources {
-        let extents = log.create(source.clone()).await?.partitions;
+        let extents = log::ensure(log, source.clone()).await?.partitions;
         drain.ends.insert(source.name.clone(), extents.iter().map(|extent| extent.end).collect());
     }
     let appends = vec![journal::append(&journal, &FORMAT.encode(&drain)?)];

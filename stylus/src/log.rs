@@ -58,6 +58,19 @@ impl Log for Client {
     }
 }
 
+/// Makes a stream unless it exists. A source may be the output of another pipeline's node, and then that
+/// pipeline has the say over its settings.
+pub async fn ensure(log: &dyn Log, stream: StreamConfig) -> Result<StreamInfo, Error> {
+    if !stream.owned
+        && let Some(found) = find(log, &stream.name).await?
+        && found.config.owned
+        && found.config.partitions == stream.partitions
+    {
+        return Ok(found);
+    }
+    log.create(stream).await
+}
+
 /// The records that a partition holds now.
 pub async fn extent(log: &dyn Log, of: &PartitionId) -> Result<Extent, Error> {
     let stream = log.stream(&of.stream).await?;
@@ -102,4 +115,12 @@ pub async fn last_value(log: &dyn Log, of: &PartitionId, extent: Extent) -> Resu
         return Ok(None);
     }
     Ok(values(log, of, Offset(extent.end.0 - 1), extent.end).await?.pop())
+}
+
+/// A stream, if it exists.
+pub async fn find(log: &dyn Log, name: &str) -> Result<Option<StreamInfo>, Error> {
+    match log.stream(name).await {
+        Err(Error::NoStream(_)) => Ok(None),
+        found => found.map(Some),
+    }
 }

@@ -34,7 +34,7 @@ pub struct Context<'a> {
 pub struct Lineage {
     /// For each emitted row, the row that it came from.
     pub rows: Vec<u32>,
-    /// For each time column of the output, the watermark at each emitted row.
+    /// For each time column of the output, the watermark at each emitted row; empty if no row is behind.
     pub watermarks: Vec<Vec<Timestamp>>,
 }
 
@@ -42,6 +42,12 @@ impl<'a> Context<'a> {
     /// The number of shards that the node has.
     pub fn shards(&self) -> u32 {
         self.node.shards
+    }
+
+    /// Whether a row of the records being processed has a time too far ahead to be believed.
+    #[inline]
+    pub fn is_ahead(&self, row: usize) -> bool {
+        self.ahead.get(row) == Some(&true)
     }
 
     /// Writes rows to the output at index `output`. A row that cannot be written is rejected.
@@ -66,7 +72,7 @@ impl<'a> Context<'a> {
                     headers.push((header, watermark.0.to_be_bytes().to_vec()));
                 }
             }
-            if source.is_some_and(|source| self.ahead.get(source) == Some(&true)) {
+            if source.is_some_and(|source| self.is_ahead(source)) {
                 headers.push((AHEAD_HEADER, Vec::new()));
             }
             let written =
@@ -74,7 +80,7 @@ impl<'a> Context<'a> {
             match (written, source) {
                 (Ok(()), _) => {}
                 (Err(detail), Some(source)) => self.reject(source, Reason::Error, detail),
-                (Err(detail), None) => self.reject_result(&String::from_utf8_lossy(&record), &detail),
+                (Err(detail), None) => self.reject_result(&String::from_utf8_lossy(&record), Reason::Error, &detail),
             }
         }
         Ok(())
@@ -93,8 +99,8 @@ impl<'a> Context<'a> {
     }
 
     /// Sets aside a result that stems from many records, such as a window's row.
-    pub fn reject_result(&mut self, record: &str, detail: &str) {
-        self.outbox.reject(Reason::Error, detail, None, record);
+    pub fn reject_result(&mut self, record: &str, reason: Reason, detail: &str) {
+        self.outbox.reject(reason, detail, None, record);
     }
 
     fn output(&self, index: usize) -> Result<&'a Output> {

@@ -56,11 +56,6 @@ impl Records {
     pub fn watermarks(&self, time: usize) -> &[Timestamp] {
         self.timing.watermarks.get(time).map_or(&[], Vec::as_slice)
     }
-
-    /// For each row, whether its time is too far ahead of its append to be believed.
-    pub fn ahead(&self) -> &[bool] {
-        &self.timing.ahead
-    }
 }
 
 /// Event time in one input at the end of a step.

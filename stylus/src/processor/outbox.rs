@@ -38,6 +38,8 @@ struct Partition {
     open: Builder,
     closed: Vec<Bytes>,
     records: u64,
+    /// What shards send each other may hold a set in any order, so a repeat is not held to its bytes.
+    is_hashed: bool,
 }
 
 /// A step's output, complete.
@@ -62,7 +64,13 @@ impl Outbox {
         let found = self.partitions.iter().position(|it| it.id.partition == partition && it.id.stream == stream);
         Slot(found.unwrap_or_else(|| {
             let id = PartitionId::new(stream, partition);
-            self.partitions.push(Partition { id, open: Builder::new(), closed: Vec::new(), records: 0 });
+            self.partitions.push(Partition {
+                id,
+                open: Builder::new(),
+                closed: Vec::new(),
+                records: 0,
+                is_hashed: true,
+            });
             self.partitions.len() - 1
         }))
     }
@@ -83,6 +91,7 @@ impl Outbox {
 
     /// Adds a record that is not a result, and whose size its writer has bounded.
     pub(crate) fn push_internal(&mut self, slot: Slot, record: &[u8]) {
+        self.partitions[slot.0].is_hashed = false;
         self.write(slot, record, &[]);
     }
 
@@ -117,12 +126,14 @@ impl Outbox {
 
     pub(crate) fn seal(self) -> Sealed {
         let mut sealed = Sealed { appends: Vec::new(), records: Vec::new(), rejects: self.rejects, hash: 0 };
-        for Partition { id, mut open, mut closed, records } in self.partitions {
+        for Partition { id, mut open, mut closed, records, is_hashed } in self.partitions {
             if !open.is_empty() {
                 closed.push(open.finish());
             }
             for batch in closed {
-                sealed.hash = xxh3_64_with_seed(&batch, sealed.hash ^ u64::from(id.partition));
+                if is_hashed {
+                    sealed.hash = xxh3_64_with_seed(&batch, sealed.hash);
+                }
                 sealed.appends.push(Append { to: id.clone(), batch });
             }
             sealed.records.push((id, records));

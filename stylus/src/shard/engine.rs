@@ -173,7 +173,7 @@ impl Engine {
                 let records =
                     Records { timing: timing(input, &range.id, &mut decoded, times), columns: decoded.columns };
                 records_in += (decoded.offsets.len() + decoded.malformed.len()) as u64;
-                let (state, ahead) = (&mut self.state, records.ahead());
+                let (state, ahead) = (&mut self.state, records.timing.ahead.as_slice());
                 let mut context = Context {
                     state,
                     clock,

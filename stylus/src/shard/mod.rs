@@ -35,7 +35,7 @@ use crate::budget::Budget;
 use crate::checkpoint::Store;
 use crate::checkpoint::local::Local;
 use crate::checkpoint::remote::Remote;
-use crate::log::Log;
+use crate::log::{self, Log};
 use crate::node::Node;
 use crate::processor::Processor;
 use crate::workers::Workers;
@@ -104,7 +104,7 @@ impl Shard {
 
     /// Makes the streams that the shard needs.
     async fn prepare(&self) -> Result<()> {
-        let streams = self.node.streams().into_iter().map(|stream| self.log.create(stream));
+        let streams = self.node.streams().into_iter().map(|stream| log::ensure(self.log.as_ref(), stream));
         futures::future::try_join_all(streams).await?;
         Ok(())
     }

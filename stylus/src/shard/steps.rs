@@ -29,14 +29,15 @@ pub(super) async fn process(
             tokio::time::sleep_until(due).await;
             turns.clone().acquire_owned().await
         };
+        let last = engine.last();
         let next = async {
-            if engine.last().pending {
-                let step = Step { clock: shard.clock.now(), ..engine.last().step.continued() };
+            if last.pending {
+                let step = Step { clock: shard.clock.now(), ..last.step.continued() };
                 return Some(Cut::start(shard, step, Vec::new()));
             }
             cuts.recv().await
         };
-        let is_unsaved = engine.last().number > saved;
+        let is_unsaved = last.number > saved;
         let cut = tokio::select! {
             biased;
             Ok(turn) = checkpoint, if is_unsaved => Err(turn),

@@ -1,0 +1,162 @@
+//! The pipeline file: every key, its default and its checks. Queries are only read here, not planned.
+
+mod stream;
+mod table;
+mod text;
+mod units;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use stream::Source;
+pub(crate) use stream::zone;
+use stylus::budget::Budget;
+use stylus::checkpoint::Store;
+use stylus::node::MAX_SHARDS;
+use stylus_client::protocol::Retention;
+use table::{Table, Value};
+pub use text::Environment;
+use text::Text;
+
+use crate::Error;
+use crate::error::Place;
+
+/// A pipeline file's settings.
+#[derive(Clone, Debug)]
+pub struct File {
+    /// The pipeline's name.
+    pub name: String,
+    /// The folder that the file is in, to which its paths are relative.
+    pub folder: PathBuf,
+    /// The address of the broker, unless it is the built-in one.
+    pub broker: Option<String>,
+    /// Where checkpoints are uploaded, unless it is the data folder.
+    pub store: Option<Store>,
+    /// The time between local checkpoints.
+    pub checkpoint_every: Duration,
+    /// The time between uploads.
+    pub upload_every: Duration,
+    /// The streams written from outside.
+    pub sources: Vec<Source>,
+    /// Put before each name on the broker.
+    prefix: String,
+    pub(crate) nodes: Vec<NodeEntry>,
+}
+
+/// A `[nodes.*]` table.
+#[derive(Clone, Debug)]
+pub(crate) struct NodeEntry {
+    pub(crate) name: String,
+    pub(crate) sql: String,
+    /// The line on which the query's text begins.
+    pub(crate) sql_place: Place,
+    pub(crate) shards: u32,
+    pub(crate) memory_bytes: usize,
+    pub(crate) retention: Retention,
+}
+
+impl File {
+    /// Reads the file at `path`.
+    pub fn read(path: &Path, environment: Environment<'_>) -> Result<Self, Error> {
+        Self::parse(path, text::read(path)?, environment)
+    }
+
+    /// Reads `content` as the file at `path`.
+    pub fn parse(path: &Path, content: String, environment: Environment<'_>) -> Result<Self, Error> {
+        let text = Text::new(path, content, environment)?;
+        let root = text.parse()?;
+        let top = Table::root(&text, root.get_ref());
+        top.allow(&["name", "broker", "prefix", "memory", "checkpoints", "streams", "nodes"], &["tables"])?;
+        let folder = path.parent().map(Path::to_path_buf).unwrap_or_default();
+        let checkpoints = top.table("checkpoints")?;
+        checkpoints.allow(&["store", "every", "upload_every"], &[])?;
+        let store = |value: Value<'_>| Store::at(&value.text()?, &folder).map_err(|cause| value.error(cause));
+        let mut file = Self {
+            name: top.require("name", "give the pipeline one, as in `name = \"web\"`")?.name()?,
+            broker: top.get("broker").map(address).transpose()?,
+            store: checkpoints.get("store").map(store).transpose()?,
+            checkpoint_every: checkpoints.or("every", Duration::from_secs(5), units::interval)?,
+            upload_every: checkpoints.or("upload_every", Duration::from_secs(30), units::interval)?,
+            prefix: top.or("prefix", String::new(), prefix)?,
+            folder,
+            sources: Vec::new(),
+            nodes: Vec::new(),
+        };
+        for (name, table) in top.table("streams")?.named_tables("stream")? {
+            file.sources.push(Source::read(&name, file.stream_name(&name), &table)?);
+        }
+        let memory_bytes = top.or("memory", Budget::DEFAULT_BYTES, memory)?;
+        for (name, table) in top.table("nodes")?.named_tables("node")? {
+            if file.sources.iter().any(|source| source.name == name) {
+                return Err(table.error("a stream has this name too, and a node writes the stream of its own name"));
+            }
+            file.nodes.push(node(name, &table, &file.folder, memory_bytes)?);
+        }
+        Ok(file)
+    }
+
+    /// What the broker calls the stream that this file calls `name`.
+    pub fn stream_name(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+}
+
+fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> Result<NodeEntry, Error> {
+    let keys = ["sql", "sql_file", "shards", "memory", "retention", "semantics"];
+    table.allow(&keys, &["processor", "python", "command", "inputs", "state"])?;
+    let semantics = table.table("semantics")?;
+    semantics.allow(&["state", "output"], &[])?;
+    for key in ["state", "output"] {
+        semantics.or(key, (), |value| value.one_of(&[("exactly-once", ())]))?;
+    }
+    let (sql, sql_place) = match (table.get("sql"), table.get("sql_file")) {
+        (Some(sql), None) => (sql.text()?, sql.text_place()),
+        (None, Some(file)) => {
+            let path = folder.join(file.text()?);
+            let place = Place::whole(&path).at_line(1);
+            let sql = text::read(&path).map_err(|cause| file.error(cause))?;
+            (file.substitute(&sql)?, place)
+        }
+        (Some(_), Some(file)) => return Err(file.error("the node has `sql` too; keep one of them")),
+        (None, None) => return Err(table.error("it needs a query, in `sql` or `sql_file`")),
+    };
+    Ok(NodeEntry {
+        name,
+        sql,
+        sql_place,
+        shards: table.or("shards", 1, |value| value.count(MAX_SHARDS))?,
+        memory_bytes: table.or("memory", memory_bytes, memory)?,
+        retention: table.or("retention", units::DEFAULT_RETENTION, units::retention)?,
+    })
+}
+
+fn memory(value: Value<'_>) -> Result<usize, Error> {
+    match usize::try_from(units::size(value)?) {
+        Ok(bytes) if bytes >= Budget::LEAST_BYTES => Ok(bytes),
+        _ => Err(value.error(format!("a process needs at least {} MiB", Budget::LEAST_BYTES >> 20))),
+    }
+}
+
+fn prefix(value: Value<'_>) -> Result<String, Error> {
+    let prefix = value.text()?;
+    if prefix.is_empty() {
+        return Ok(prefix);
+    }
+    table::check_name(prefix.trim_end_matches('.')).map_err(|why| value.error(why))?;
+    Ok(if prefix.ends_with(['.', '_', '-']) { prefix } else { prefix + "." })
+}
+
+fn address(value: Value<'_>) -> Result<String, Error> {
+    let address = value.text()?;
+    check_address(&address).map_err(|why| value.error(why))?;
+    Ok(address)
+}
+
+/// Checks that `address` can name a broker.
+pub fn check_address(address: &str) -> Result<(), String> {
+    match (address.split_once("://"), address.rsplit_once(':')) {
+        (Some((scheme, _)), _) => Err(format!("this release has no `{scheme}://` broker; give HOST:PORT")),
+        (None, Some((host, port))) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(()),
+        _ => Err(format!("`{address}` is not an address; give HOST:PORT, as in 127.0.0.1:7400")),
+    }
+}

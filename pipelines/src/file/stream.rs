@@ -1,0 +1,113 @@
+//! A `[streams.*]` table.
+
+use std::time::Duration;
+
+use chrono_tz::{TZ_VARIANTS, Tz};
+use stylus::codec::timestamp::{Spelling, Unit};
+use stylus::node::SourceTime;
+use stylus::schema::{Column, Kind};
+use stylus_client::limits::PARTITIONS;
+use stylus_client::protocol::StreamConfig;
+
+use super::table::{Table, Value};
+use super::units;
+use crate::{Error, suggest};
+
+/// A stream that is written from outside.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// Its name in the file.
+    pub name: String,
+    /// The stream on the broker.
+    pub stream: StreamConfig,
+    /// In the file's order.
+    pub columns: Vec<Column>,
+    /// The column that picks a record's partition.
+    pub key: Option<String>,
+    /// The column that holds event time; without one, that is the time of the append.
+    pub time: Option<String>,
+    /// How its watermark is worked out.
+    pub rules: SourceTime,
+}
+
+impl Source {
+    pub(super) fn read(name: &str, on_broker: String, table: &Table<'_>) -> Result<Self, Error> {
+        let keys = ["columns", "partitions", "key", "time", "lateness", "idle", "max_ahead", "retention", "format"];
+        table.allow(&keys, &["broker", "confidence", "nulls"])?;
+        table.or("format", (), |value| value.one_of(&[("json", ())]))?;
+        let columns = table.require("columns", "name them, as in `columns = { ts = \"timestamp\", n = \"int\" }`")?;
+        let columns = columns.table()?.values().into_iter().map(column).collect::<Result<Vec<_>, _>>()?;
+        let time = |value: Value<'_>| match named_column(value, &columns)? {
+            Column { name, kind: Kind::Timestamp, .. } => Ok(name.clone()),
+            Column { name, kind, .. } => {
+                Err(value.error(format!("column `{name}` is {kind}, and must be a timestamp")))
+            }
+        };
+        let time = table.get("time").map(time).transpose()?;
+        Ok(Self {
+            name: name.into(),
+            stream: StreamConfig {
+                name: on_broker,
+                partitions: table.or("partitions", 1, |value| value.count(PARTITIONS))?,
+                retention: table.or("retention", units::DEFAULT_RETENTION, units::retention)?,
+                owned: false,
+            },
+            key: table.or("key", None, |value| Ok(Some(named_column(value, &columns)?.name.clone())))?,
+            rules: SourceTime {
+                from_append: time.is_none(),
+                lateness: table.or("lateness", Duration::from_secs(10), units::duration)?,
+                max_ahead: table.or("max_ahead", Duration::from_secs(600), units::duration)?,
+                idle: table.or("idle", Duration::from_secs(60), units::interval)?,
+            },
+            time,
+            columns,
+        })
+    }
+}
+
+fn named_column<'a>(value: Value<'_>, columns: &'a [Column]) -> Result<&'a Column, Error> {
+    let name = value.text()?;
+    let advice = || suggest::advice(&name, columns.iter().map(|column| column.name.as_str()));
+    columns
+        .iter()
+        .find(|column| column.name == name)
+        .ok_or_else(|| value.error(format!("unknown column `{name}`{}", advice())))
+}
+
+fn column(value: Value<'_>) -> Result<Column, Error> {
+    let kind = |value: Value<'_>| value.one_of(&Kind::ALL.map(|kind| (kind.name(), kind)));
+    if !value.is_table() {
+        return Ok(Column::new(value.key, kind(value)?));
+    }
+    let table = value.table()?;
+    table.allow(&["type", "format", "zone", "unit"], &[])?;
+    let kind = kind(table.require("type", "give the column one, as in `type = \"timestamp\"`")?)?;
+    let spelling = Spelling {
+        format: table.get("format").map(format).transpose()?,
+        zone: table.or("zone", None, |value| zone(&value.text()?).map(Some).map_err(|why| value.error(why)))?,
+        unit: table.get("unit").map(unit).transpose()?,
+    };
+    if kind != Kind::Timestamp && spelling != Spelling::default() {
+        return Err(value.error("only a timestamp has a `format`, a `zone` or a `unit`"));
+    }
+    Ok(Column { name: value.key.into(), kind, spelling })
+}
+
+fn format(value: Value<'_>) -> Result<String, Error> {
+    let format = value.text()?;
+    if Spelling::is_format(&format) && format.contains('%') {
+        return Ok(format);
+    }
+    Err(value.error(format!("`{format}` is not a strftime pattern, such as \"%d/%m/%Y %H:%M\"")))
+}
+
+fn unit(value: Value<'_>) -> Result<Unit, Error> {
+    use Unit::{Micros, Millis, Nanos, Seconds};
+    value.one_of(&[("s", Seconds), ("ms", Millis), ("us", Micros), ("µs", Micros), ("ns", Nanos)])
+}
+
+/// The time zone called `name`.
+pub(crate) fn zone(name: &str) -> Result<Tz, String> {
+    let advice = || suggest::advice(name, TZ_VARIANTS.iter().map(|zone| zone.name()));
+    name.parse().map_err(|_| format!("`{name}` is not a time zone such as Europe/Paris{}", advice()))
+}

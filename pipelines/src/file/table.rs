@@ -1,0 +1,174 @@
+//! TOML tables and values that know their line and their owner, so that every error names both.
+
+use std::fmt::Display;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::text::Text;
+use crate::error::Place;
+use crate::{Error, suggest};
+
+const NAME_BYTES: usize = 80;
+
+#[derive(Clone)]
+pub(super) struct Table<'a> {
+    text: &'a Text<'a>,
+    /// None for a table that the file leaves out.
+    entries: Option<&'a DeTable<'a>>,
+    start: usize,
+    /// Such as "node `hourly`: ".
+    owner: String,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Value<'a> {
+    table: &'a Table<'a>,
+    pub(super) key: &'a str,
+    value: &'a Spanned<DeValue<'a>>,
+}
+
+impl<'a> Table<'a> {
+    pub(super) fn root(text: &'a Text<'a>, entries: &'a DeTable<'a>) -> Self {
+        Self { text, entries: Some(entries), start: 0, owner: String::new() }
+    }
+
+    pub(super) fn error(&self, message: impl Display) -> Error {
+        self.text.place_at(self.start).error(format!("{}{message}", self.owner))
+    }
+
+    /// The values, in the file's order.
+    pub(super) fn values(&self) -> Vec<Value<'_>> {
+        let entries = self.entries.into_iter().flatten();
+        let mut values: Vec<_> = entries.map(|(key, value)| Value { table: self, key: key.get_ref(), value }).collect();
+        values.sort_by_key(|it| it.value.span().start);
+        values
+    }
+
+    /// Refuses every key but `keys`. Those in `planned` are part of the design, but not of this release.
+    pub(super) fn allow(&self, keys: &[&str], planned: &[&str]) -> Result<(), Error> {
+        let Some(Value { key, value, .. }) = self.values().into_iter().find(|value| !keys.contains(&value.key)) else {
+            return Ok(());
+        };
+        let message = if planned.contains(&key) {
+            format!("this release does not support `{key}`")
+        } else {
+            format!("unknown key `{key}`{}", suggest::advice(key, keys.iter().copied()))
+        };
+        Err(self.text.place_at(value.span().start).error(format!("{}{message}", self.owner)))
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<Value<'_>> {
+        self.values().into_iter().find(|value| value.key == key)
+    }
+
+    pub(super) fn require(&self, key: &str, advice: &str) -> Result<Value<'_>, Error> {
+        self.get(key).ok_or_else(|| self.error(format!("`{key}` is missing; {advice}")))
+    }
+
+    pub(super) fn or<T>(
+        &self,
+        key: &str,
+        default: T,
+        read: impl Fn(Value<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.get(key).map_or(Ok(default), read)
+    }
+
+    /// The table under `key`; an empty one if there is none.
+    pub(super) fn table(&self, key: &str) -> Result<Table<'_>, Error> {
+        self.get(key).map_or(Ok(Table { entries: None, ..self.clone() }), Value::table)
+    }
+
+    /// The tables in this one, each a `kind` of thing that its key names.
+    pub(super) fn named_tables(&self, kind: &str) -> Result<Vec<(String, Table<'a>)>, Error> {
+        let mut tables = Vec::new();
+        for (key, value) in self.entries.into_iter().flatten() {
+            let name = key.get_ref().to_string();
+            let (entries, owner) = (value.get_ref().as_table(), format!("{kind} `{name}`: "));
+            let table = Table { text: self.text, entries, start: key.span().start, owner };
+            entries.ok_or_else(|| table.error(format!("it must be a table, as in [{kind}s.NAME]")))?;
+            check_name(&name).map_err(|why| table.error(why))?;
+            tables.push((name, table));
+        }
+        tables.sort_by_key(|(_, table)| table.start);
+        Ok(tables)
+    }
+}
+
+impl<'a> Value<'a> {
+    pub(super) fn error(self, message: impl Display) -> Error {
+        self.table
+            .text
+            .place_at(self.value.span().start)
+            .error(format!("{}`{}`: {message}", self.table.owner, self.key))
+    }
+
+    fn expected(self, what: &str) -> Error {
+        self.error(format!("expected {what}, found {}", self.value.get_ref().type_str()))
+    }
+
+    pub(super) fn is_table(self) -> bool {
+        self.value.get_ref().is_table()
+    }
+
+    pub(super) fn table(self) -> Result<Table<'a>, Error> {
+        let entries = self.value.get_ref().as_table().ok_or_else(|| self.expected("a table"))?;
+        Ok(Table { entries: Some(entries), start: self.value.span().start, ..self.table.clone() })
+    }
+
+    /// A string, with its variables replaced.
+    pub(super) fn text(self) -> Result<String, Error> {
+        self.text_like("text in quotes")
+    }
+
+    /// The same, for a string that has a form, which `what` describes.
+    pub(super) fn text_like(self, what: &str) -> Result<String, Error> {
+        self.substitute(self.value.get_ref().as_str().ok_or_else(|| self.expected(what))?)
+    }
+
+    pub(super) fn substitute(self, text: &str) -> Result<String, Error> {
+        self.table.text.substitute(text).map_err(|why| self.error(why))
+    }
+
+    /// The line of a string's first character: TOML drops a newline right after the opening quotes.
+    pub(super) fn text_place(self) -> Place {
+        let start = self.value.span().start;
+        let written = self.table.text.content.get(start..).unwrap_or_default();
+        let skipped = written.starts_with("\"\"\"\n") || written.starts_with("'''\n");
+        self.table.text.place_at(if skipped { start + 4 } else { start })
+    }
+
+    pub(super) fn name(self) -> Result<String, Error> {
+        let name = self.text()?;
+        check_name(&name).map_err(|why| self.error(why))?;
+        Ok(name)
+    }
+
+    /// A whole number from 1 to `most`.
+    pub(super) fn count(self, most: u32) -> Result<u32, Error> {
+        let count = match self.value.get_ref().as_integer() {
+            Some(integer) => u32::from_str_radix(integer.as_str(), integer.radix()).ok(),
+            None => self.text_like("a whole number")?.trim().parse().ok(),
+        };
+        count
+            .filter(|count| (1..=most).contains(count))
+            .ok_or_else(|| self.error(format!("give a whole number from 1 to {most}")))
+    }
+
+    pub(super) fn one_of<T: Copy>(self, choices: &[(&str, T)]) -> Result<T, Error> {
+        let word = self.text()?;
+        let advice = || suggest::advice(&word, choices.iter().map(|(name, _)| *name));
+        let choice = choices.iter().find(|(name, _)| *name == word);
+        choice.map(|(_, value)| *value).ok_or_else(|| self.error(format!("`{word}` is not supported{}", advice())))
+    }
+}
+
+/// Names become streams and folders. Dots are kept for the streams that nodes derive, such as `.rejects`.
+pub(super) fn check_name(name: &str) -> Result<(), String> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
+    if is_plain && (1..=NAME_BYTES).contains(&name.len()) && !name.starts_with('-') {
+        return Ok(());
+    }
+    Err(format!("a name is up to {NAME_BYTES} letters, digits, `_` and `-`, and does not start with `-`"))
+}

@@ -1,0 +1,96 @@
+//! The text of a file: its lines, and the environment variables in it.
+
+use std::io::Read;
+use std::path::Path;
+
+use toml::Spanned;
+use toml::de::DeTable;
+
+use crate::Error;
+use crate::error::Place;
+
+const FILE_BYTES: u64 = 1 << 20;
+
+/// Looks up an environment variable.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub(super) struct Text<'a> {
+    pub(super) content: String,
+    place: Place,
+    environment: Environment<'a>,
+}
+
+pub(super) fn read(path: &Path) -> Result<String, Error> {
+    let place = Place::whole(path);
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| place.error(format!("cannot read it: {cause}")))? as u64 > FILE_BYTES {
+        return Err(place.error(format!("it is larger than {FILE_BYTES} bytes; is it the right file?")));
+    }
+    match String::from_utf8(bytes) {
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+        Err(cause) => {
+            let line = line_at(cause.as_bytes(), cause.utf8_error().valid_up_to());
+            Err(place.at_line(line).error("this is not UTF-8; save the file as UTF-8"))
+        }
+    }
+}
+
+fn line_at(content: &[u8], index: usize) -> usize {
+    1 + content.iter().take(index).filter(|&&byte| byte == b'\n').count()
+}
+
+impl<'a> Text<'a> {
+    /// Variables are replaced inside strings only, so that their values stay text. One that stands bare,
+    /// as in `shards = ${N}`, is given quotes first; numbers may be written as strings.
+    pub(super) fn new(path: &Path, mut content: String, environment: Environment<'a>) -> Result<Self, Error> {
+        while let Some(start) =
+            DeTable::parse(&content).err().and_then(|error| bare_variable(&content, error.span()?.start))
+            && let Some(length) = content[start..].find(['}', '\n'])
+            && content[start + length..].starts_with('}')
+        {
+            content.insert(start + length + 1, '\'');
+            content.insert(start, '\'');
+        }
+        Ok(Self { content, place: Place::whole(path), environment })
+    }
+
+    pub(super) fn parse(&self) -> Result<Spanned<DeTable<'_>>, Error> {
+        DeTable::parse(&self.content).map_err(|error| {
+            let place = error.span().map_or(self.place.clone(), |span| self.place_at(span.start));
+            place.error(format!("this is not valid TOML: {}", error.message()))
+        })
+    }
+
+    pub(super) fn place_at(&self, index: usize) -> Place {
+        self.place.at_line(line_at(self.content.as_bytes(), index))
+    }
+
+    /// Replaces `${NAME}` and `${NAME:-default}`. `$${` stands for `${`.
+    pub(super) fn substitute(&self, mut rest: &str) -> Result<String, String> {
+        let mut out = String::new();
+        while let Some((before, after)) = rest.split_once("${") {
+            out.push_str(before);
+            if before.ends_with('$') {
+                out.push('{');
+                rest = after;
+                continue;
+            }
+            let (inner, after) =
+                after.split_once('}').ok_or("`${` has no closing `}`; write `$${` to mean just that")?;
+            let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, it)| (name, Some(it)));
+            let value = (self.environment)(name).filter(|value| default.is_none() || !value.is_empty());
+            let unset = || format!("the environment variable {name} is not set; set it, or write ${{{name}:-default}}");
+            out.push_str(value.as_deref().or(default).ok_or_else(unset)?);
+            rest = after;
+        }
+        Ok(out + rest)
+    }
+}
+
+/// The start of an unquoted `${` that the parser stumbled on at `index`.
+fn bare_variable(content: &str, index: usize) -> Option<usize> {
+    let start =
+        (index.saturating_sub(1)..=index).find(|&at| content.get(at..).is_some_and(|it| it.starts_with("${")))?;
+    content[..start].trim_end_matches([' ', '\t']).ends_with('=').then_some(start)
+}

@@ -1,0 +1,154 @@
+//! The stateless operators: filter and project.
+//!
+//! DataFusion evaluates a whole batch or fails it. A batch that fails is halved until the rows at fault
+//! stand alone, so only a row that fails by itself is rejected, however the rows were batched.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::compute::{concat, filter_record_batch, prep_null_mask_filter};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
+use datafusion_common::DataFusionError;
+use datafusion_physical_expr::PhysicalExpr;
+use stylus::processor::Context;
+use stylus::reject::Reason;
+use stylus::{Result, Timestamp};
+
+use super::rows::Rows;
+use super::tree::Time;
+use super::window::Bound;
+
+pub(crate) enum Map {
+    Filter(Arc<dyn PhysicalExpr>),
+    Project(Projection),
+}
+
+pub(crate) struct Projection {
+    pub(crate) expressions: Vec<Arc<dyn PhysicalExpr>>,
+    /// For each expression that is a time, how it follows from an input column.
+    pub(crate) carries: Vec<Option<Carry>>,
+    pub(crate) schema: SchemaRef,
+}
+
+/// A time column put through functions that never decrease, so that its watermarks can go the same way.
+#[derive(Clone, Debug)]
+pub(crate) struct Carry {
+    pub(crate) column: usize,
+    pub(crate) bounds: Vec<Bound>,
+}
+
+impl Projection {
+    /// Adds a column that is no time, and returns its index.
+    pub(crate) fn push(&mut self, expression: Arc<dyn PhysicalExpr>, field: Field) -> usize {
+        self.expressions.push(expression);
+        self.carries.push(None);
+        self.schema = Arc::new(Schema::new([self.schema.fields(), &[Arc::new(field)][..]].concat()));
+        self.expressions.len() - 1
+    }
+}
+
+impl Carry {
+    fn apply(&self, watermarks: &Arc<[Timestamp]>) -> Arc<[Timestamp]> {
+        let through =
+            |watermarks: Arc<[Timestamp]>, bound: &Bound| watermarks.iter().copied().map(bound.of_many()).collect();
+        self.bounds.iter().fold(watermarks.clone(), through)
+    }
+}
+
+impl Map {
+    pub(super) fn apply(&self, all: Vec<Rows>, context: &mut Context<'_>) -> Result<Vec<Rows>> {
+        let mut mapped = Vec::with_capacity(all.len());
+        for rows in all {
+            mapped.extend(self.apply_one(rows, context)?.filter(|rows| rows.len() > 0));
+        }
+        Ok(mapped)
+    }
+
+    fn apply_one(&self, rows: Rows, context: &mut Context<'_>) -> Result<Option<Rows>> {
+        let expressions = match self {
+            Self::Filter(predicate) => std::slice::from_ref(predicate),
+            Self::Project(projection) => &projection.expressions,
+        };
+        let Some((rows, values)) = evaluate(expressions, rows, context)? else { return Ok(None) };
+        match self {
+            Self::Filter(_) => {
+                // A predicate that is just NULL has no boolean type, and keeps nothing.
+                let Some(mask) = values[0].as_boolean_opt() else { return Ok(None) };
+                let mask = if mask.null_count() > 0 { prep_null_mask_filter(mask) } else { mask.clone() };
+                let kept: Vec<u32> = mask.values().set_indices_u32().collect();
+                Ok(Some(rows.with_batch(filter_record_batch(&rows.batch, &mask)?, &kept)))
+            }
+            Self::Project(Projection { carries, schema, .. }) => {
+                let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+                let carry = |carry: &Option<Carry>| {
+                    let carry = carry.as_ref()?;
+                    rows.watermarks[carry.column].as_ref().map(|watermarks| carry.apply(watermarks))
+                };
+                Ok(Some(Rows {
+                    batch: RecordBatch::try_new_with_options(schema.clone(), values, &options)?,
+                    watermarks: carries.iter().map(carry).collect(),
+                    origins: rows.origins,
+                }))
+            }
+        }
+    }
+
+    pub(super) fn time(&self, time: Time) -> Time {
+        let Self::Project(projection) = self else { return time };
+        let carry = |carry: &Carry| carry.bounds.iter().fold(time.watermarks[carry.column], |it, bound| bound.of(it));
+        let watermarks = projection.carries.iter().map(|it| it.as_ref().map_or(Timestamp::MIN, carry)).collect();
+        Time { watermarks, ..time }
+    }
+}
+
+/// The rows on which all `expressions` succeed, with the values; the others are rejected.
+pub(super) fn evaluate(
+    expressions: &[Arc<dyn PhysicalExpr>],
+    rows: Rows,
+    context: &mut Context<'_>,
+) -> Result<Option<(Rows, Vec<ArrayRef>)>> {
+    let (mut kept, mut parts) = (Vec::new(), Vec::new());
+    let mut ranges = Vec::from_iter((rows.len() > 0).then(|| 0..rows.len()));
+    while let Some(range) = ranges.pop() {
+        let is_whole = range.len() == rows.len();
+        let batch = if is_whole { rows.batch.clone() } else { rows.batch.slice(range.start, range.len()) };
+        match attempt(expressions, &batch) {
+            Ok(values) if is_whole => return Ok(Some((rows, values))),
+            Ok(values) => {
+                kept.extend(range.map(|row| row as u32));
+                parts.push(values);
+            }
+            Err(detail) if range.len() == 1 => rows.reject(range.start, Reason::Error, detail, context),
+            Err(_) => {
+                let middle = range.start + range.len() / 2;
+                ranges.extend([middle..range.end, range.start..middle]);
+            }
+        }
+    }
+    if parts.is_empty() {
+        return Ok(None);
+    }
+    let joined = |column: usize| concat(&parts.iter().map(|part| part[column].as_ref()).collect::<Vec<_>>());
+    Ok(Some((rows.select(&kept)?, (0..expressions.len()).map(joined).collect::<Result<_, _>>()?)))
+}
+
+fn attempt(expressions: &[Arc<dyn PhysicalExpr>], batch: &RecordBatch) -> Result<Vec<ArrayRef>, String> {
+    let all =
+        || expressions.iter().map(|it| it.evaluate(batch)?.into_array(batch.num_rows())).collect::<Result<_, _>>();
+    // Some of DataFusion's functions panic on extreme values, and no record may stop a node.
+    match catch_unwind(AssertUnwindSafe(all)) {
+        Ok(outcome) => outcome.map_err(|error| detail(&error)),
+        Err(_) => Err("a function failed on this row's values".into()),
+    }
+}
+
+fn detail(error: &DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::ArrowError(cause, _) if matches!(**cause, ArrowError::DivideByZero) => {
+            "division by zero".into()
+        }
+        root => root.message().into_owned(),
+    }
+}

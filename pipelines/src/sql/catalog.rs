@@ -1,0 +1,191 @@
+//! The streams and functions that a query can name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion_common::config::ConfigOptions;
+use datafusion_common::{Result, TableReference};
+use datafusion_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner};
+use datafusion_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
+use stylus::node::{Input, Origin};
+use stylus::schema::{Column, Kind, arrow_schema};
+use stylus_client::protocol::StreamConfig;
+
+use super::fault::Fault;
+use super::functions::Functions;
+use super::shape::Role;
+use super::window::WindowPlanner;
+use crate::file::{File, Source};
+use crate::suggest;
+
+/// The time column of a source that names none. It is there only for queries that mention it, so that
+/// `SELECT *` gives just the declared columns.
+pub(super) const APPEND_TIME: &str = "append_time";
+
+/// A stream, as a query sees it.
+#[derive(Clone, Debug)]
+pub(crate) struct Stream {
+    /// As the file names it.
+    pub(crate) name: String,
+    pub(crate) config: StreamConfig,
+    pub(crate) origin: Origin,
+    pub(crate) columns: Vec<Column>,
+    /// One for each column.
+    pub(crate) roles: Vec<Role>,
+}
+
+pub(crate) struct Catalog {
+    /// None for a node that has not been planned yet.
+    streams: BTreeMap<String, Option<Stream>>,
+    functions: Functions,
+    windows: [Arc<dyn RelationPlanner>; 1],
+    options: ConfigOptions,
+}
+
+/// The catalog, for one query.
+pub(super) struct Provider<'a> {
+    catalog: &'a Catalog,
+    mentions_append_time: bool,
+}
+
+impl Stream {
+    fn of(source: &Source) -> Self {
+        let role = |column: &Column| match column.kind {
+            _ if source.time.as_ref() == Some(&column.name) => Role::Time,
+            Kind::Json => Role::Json,
+            _ => Role::Plain,
+        };
+        Self {
+            name: source.name.clone(),
+            config: source.stream.clone(),
+            origin: Origin::Source(source.rules),
+            columns: source.columns.clone(),
+            roles: source.columns.iter().map(role).collect(),
+        }
+    }
+
+    pub(crate) fn times(&self) -> Vec<String> {
+        let times = self.columns.iter().zip(&self.roles).filter(|(_, role)| role.is_time());
+        times.map(|(column, _)| column.name.clone()).collect()
+    }
+}
+
+impl TableSource for Stream {
+    fn schema(&self) -> SchemaRef {
+        Arc::new(arrow_schema(&self.columns))
+    }
+}
+
+/// What an input adds to a node's definition. Stored journals hold its hash, so the wording is fixed.
+pub(super) fn definition(input: &Input) -> String {
+    let mut text = format!("\nreads {}", input.stream.name);
+    for Column { name, kind, spelling } in &input.columns {
+        text += &format!(", {name} {kind}");
+        text.extend(spelling.format.iter().map(|format| format!(" format {format}")));
+        text.extend(spelling.zone.map(|zone| format!(" zone {}", zone.name())));
+        text.extend(spelling.unit.map(|unit| format!(" unit {}", unit as u8)));
+    }
+    if let (Origin::Source(rules), Some(time)) = (&input.origin, input.times.first()) {
+        let (lateness, max_ahead) = (rules.lateness.as_micros(), rules.max_ahead.as_micros());
+        text += &format!("; time {time}, lateness {lateness}us, max_ahead {max_ahead}us");
+    }
+    text
+}
+
+impl Catalog {
+    pub(crate) fn new(file: &File) -> Self {
+        let sources = file.sources.iter().map(|source| (source.name.clone(), Some(Stream::of(source))));
+        let mut options = ConfigOptions::default();
+        options.sql_parser.map_string_types_to_utf8view = false;
+        options.sql_parser.collect_spans = true;
+        Self {
+            streams: sources.chain(file.nodes.iter().map(|node| (node.name.clone(), None))).collect(),
+            functions: Functions::new(),
+            windows: [Arc::new(WindowPlanner)],
+            options,
+        }
+    }
+
+    /// Adds a node's output.
+    pub(crate) fn add(&mut self, stream: Stream) {
+        self.streams.insert(stream.name.clone(), Some(stream));
+    }
+
+    pub(super) fn provider(&self, sql: &str) -> Provider<'_> {
+        Provider { catalog: self, mentions_append_time: sql.to_lowercase().contains(APPEND_TIME) }
+    }
+}
+
+impl ContextProvider for Provider<'_> {
+    fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
+        let (streams, wanted) = (&self.catalog.streams, name.to_string());
+        // SQL folds names that are not quoted to lower case.
+        let found =
+            streams.get_key_value(&wanted).or_else(|| streams.iter().find(|(it, _)| it.to_lowercase() == wanted));
+        let mut stream = match found {
+            Some((_, Some(stream))) => stream.clone(),
+            Some((name, None)) => return Err(Fault::Waits(name.clone()).into()),
+            None => {
+                let advice = suggest::advice(&wanted, streams.keys().map(String::as_str));
+                return Err(Fault::near(name.table(), format!("unknown stream `{wanted}`{advice}")).into());
+            }
+        };
+        if matches!(stream.origin, Origin::Source(rules) if rules.from_append)
+            && self.mentions_append_time
+            && stream.columns.iter().all(|column| column.name != APPEND_TIME)
+        {
+            stream.columns.push(Column::new(APPEND_TIME, Kind::Timestamp));
+            stream.roles.push(Role::Time);
+        }
+        Ok(Arc::new(stream))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        &self.catalog.functions.planners
+    }
+
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        &self.catalog.windows
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        self.catalog.functions.scalars.get(name).cloned()
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        self.catalog.functions.aggregates.get(name).cloned()
+    }
+
+    fn get_window_meta(&self, _name: &str) -> Option<Arc<WindowUDF>> {
+        None
+    }
+
+    fn get_higher_order_meta(&self, _name: &str) -> Option<Arc<HigherOrderUDF>> {
+        None
+    }
+
+    fn get_variable_type(&self, _names: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        &self.catalog.options
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        self.catalog.functions.scalars.keys().cloned().collect()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        self.catalog.functions.aggregates.keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+}

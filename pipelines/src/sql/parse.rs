@@ -1,0 +1,55 @@
+//! SQL text into a syntax tree of bounded depth.
+
+use std::ops::ControlFlow;
+
+use datafusion_sql::sqlparser::ast::{Expr, Statement, Visit, Visitor};
+use datafusion_sql::sqlparser::dialect::GenericDialect;
+use datafusion_sql::sqlparser::parser::{Parser, ParserError};
+
+use super::fault::{Fault, Invalid};
+
+/// Planning and evaluating recurse, so these bound the stack.
+const QUERY_BYTES: usize = 128 << 10;
+const EXPRESSION_DEPTH: usize = 256;
+
+pub(super) fn query(sql: &str) -> Result<Statement, Fault> {
+    if sql.len() > QUERY_BYTES {
+        return Err(Fault::new(format!("the query is longer than {QUERY_BYTES} bytes; split it between nodes")));
+    }
+    let mut statements = Parser::parse_sql(&GenericDialect, sql).map_err(|error| syntax(&error, sql))?;
+    let (Some(statement @ Statement::Query(_)), true) = (statements.pop(), statements.is_empty()) else {
+        return Err(Fault::new("a node's SQL is one SELECT"));
+    };
+    if statement.visit(&mut Depth(0)).is_break() {
+        return Err(Fault::new(format!(
+            "an expression is nested more than {EXPRESSION_DEPTH} deep; write a long chain of ORs as IN (…)"
+        )));
+    }
+    Ok(statement)
+}
+
+fn syntax(error: &ParserError, sql: &str) -> Fault {
+    let text = match error {
+        ParserError::TokenizerError(text) | ParserError::ParserError(text) => text,
+        ParserError::RecursionLimitExceeded => "it is nested too deeply",
+    };
+    let (what, place) = text.split_once(" at Line: ").unwrap_or((text, ""));
+    let line = place.split(',').next().and_then(|line| line.parse().ok()).unwrap_or(sql.trim_end().lines().count());
+    Fault::Invalid(Invalid { message: format!("the SQL does not parse: {what}"), line: Some(line), near: None })
+}
+
+struct Depth(usize);
+
+impl Visitor for Depth {
+    type Break = ();
+
+    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
+        self.0 += 1;
+        if self.0 > EXPRESSION_DEPTH { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
+        self.0 -= 1;
+        ControlFlow::Continue(())
+    }
+}
