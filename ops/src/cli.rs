@@ -1,0 +1,185 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use stylus::codec::timestamp::Spelling;
+use stylus::{Offset, Timestamp};
+
+/// Stream processing that stays exact through crashes: a durable log, and SQL nodes between its streams.
+#[derive(Parser)]
+#[command(name = "stylus", version)]
+pub(crate) struct Cli {
+    #[command(flatten)]
+    pub(crate) common: Common,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub(crate) struct Common {
+    /// The pipeline file [default: pipeline.toml]
+    #[arg(short, long, global = true, env = "STYLUS_FILE")]
+    pub(crate) file: Option<PathBuf>,
+    /// The folder for the log, state and checkpoints [default: .stylus beside the file]
+    #[arg(long, global = true, env = "STYLUS_DATA", value_name = "DIR")]
+    pub(crate) data: Option<PathBuf>,
+    /// The broker to use [default: the file's, else the built-in one]
+    #[arg(long, global = true, env = "STYLUS_BROKER", value_name = "ADDR", value_parser = address)]
+    pub(crate) broker: Option<String>,
+    /// Where checkpoints are uploaded [default: the file's, else store/ in the data folder]
+    #[arg(long, global = true, env = "STYLUS_STORE", value_name = "URL", hide_env_values = true)]
+    pub(crate) store: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Validate the pipeline file and print its graph
+    Check,
+    /// Start the broker and every shard, each as a process that is restarted alone
+    Run(Run),
+    /// Run the broker as a service
+    Broker(Broker),
+    /// Run one shard of a node as a service
+    Node(Node),
+    /// Append JSON Lines to a stream; exits 0 once all are durable
+    Produce(Produce),
+    /// Print a stream as JSON Lines
+    Consume(Consume),
+    /// Show each shard's lag, watermark, rejects and checkpoint age
+    Status(Status),
+    /// Let a node that refuses to start go on, without its state unless told otherwise
+    Reset(Reset),
+    /// Stop reporting a removed node's lag, and keeping records for it
+    Forget(Forget),
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// Load a file into a stream; what an earlier run loaded is not loaded again
+    #[arg(long, value_name = "STREAM=FILE", value_parser = binding)]
+    pub(crate) input: Vec<Binding>,
+    /// Keep a whole stream in a file, each record once
+    #[arg(long, value_name = "STREAM=FILE", value_parser = binding)]
+    pub(crate) output: Vec<Binding>,
+    /// Close every window at the end of the inputs, complete the outputs and exit
+    #[arg(long)]
+    pub(crate) drain: bool,
+    /// The built-in broker's address [default: 127.0.0.1:7400; any free port if that is taken, or with --drain]
+    #[arg(long, env = "STYLUS_LISTEN", value_name = "ADDR", value_parser = address)]
+    pub(crate) listen: Option<String>,
+    #[command(flatten)]
+    pub(crate) http: Http,
+}
+
+#[derive(Args)]
+pub(crate) struct Http {
+    /// Serve /metrics, /healthz and /readyz here
+    #[arg(long, env = "STYLUS_HTTP", value_name = "ADDR", value_parser = address)]
+    pub(crate) http: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Broker {
+    /// The address for nodes and clients [default: that of --broker or the file, else 127.0.0.1:7400]
+    #[arg(long, env = "STYLUS_LISTEN", value_name = "ADDR", value_parser = address)]
+    pub(crate) listen: Option<String>,
+    /// Standard input is the listening socket. `run` keeps it open, so the port outlives a restart.
+    #[arg(long, hide = true)]
+    pub(crate) inherit_socket: bool,
+    #[command(flatten)]
+    pub(crate) http: Http,
+}
+
+#[derive(Args)]
+pub(crate) struct Node {
+    /// The node's name in the pipeline file
+    pub(crate) name: String,
+    /// Which of its shards, from 0
+    #[arg(long, env = "STYLUS_SHARD", value_name = "N", default_value_t = 0)]
+    pub(crate) shard: u32,
+    #[command(flatten)]
+    pub(crate) http: Http,
+}
+
+#[derive(Args)]
+pub(crate) struct Produce {
+    /// A source stream
+    pub(crate) stream: String,
+    /// Files of JSON Lines; `-` or none reads standard input
+    #[arg(value_name = "FILE")]
+    pub(crate) files: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Consume {
+    /// A source stream, a node, or NODE.rejects
+    pub(crate) stream: String,
+    /// Where to begin in each partition: an offset, a time of append in ISO 8601, `start` or `end`
+    #[arg(long, value_name = "OFFSET|TIME", default_value = "start", value_parser = start)]
+    pub(crate) from: Start,
+    /// Keep printing records as they are appended
+    #[arg(long)]
+    pub(crate) follow: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Status {
+    /// Print one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Reset {
+    /// The node's name in the pipeline file
+    pub(crate) node: String,
+    /// Keep its state: to carry it onto a new log, or past records that retention has deleted
+    #[arg(long)]
+    pub(crate) keep_state: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Forget {
+    /// The name that the node had
+    pub(crate) node: String,
+}
+
+/// A stream and a file.
+#[derive(Clone)]
+pub(crate) struct Binding {
+    pub(crate) stream: String,
+    pub(crate) path: PathBuf,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Start {
+    Oldest,
+    End,
+    Offset(Offset),
+    Time(Timestamp),
+}
+
+fn address(text: &str) -> Result<String, String> {
+    stylus_pipelines::file::check_address(text).map(|()| text.into())
+}
+
+fn binding(text: &str) -> Result<Binding, String> {
+    match text.split_once('=') {
+        Some((stream, path)) if !stream.is_empty() && !path.is_empty() => {
+            Ok(Binding { stream: stream.into(), path: path.into() })
+        }
+        _ => Err("give a stream and a file, as in events=events.jsonl".into()),
+    }
+}
+
+fn start(text: &str) -> Result<Start, String> {
+    match (text, text.parse(), Spelling::default().parse(text)) {
+        ("start", ..) => Ok(Start::Oldest),
+        ("end", ..) => Ok(Start::End),
+        (_, Ok(offset), _) => Ok(Start::Offset(Offset(offset))),
+        (_, _, Some(time)) if text.parse::<f64>().is_err() => Ok(Start::Time(time)),
+        _ => Err("give an offset such as 100, a time such as 2024-03-01T10:00:00Z, `start` or `end`".into()),
+    }
+}

@@ -1,0 +1,90 @@
+//! `stylus broker`: the log, as a service.
+
+use std::os::fd::AsFd;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::Context;
+use stylus_broker::Broker;
+use stylus_client::Client;
+use tokio::net::TcpListener;
+
+use crate::monitor::http::{self, Endpoints};
+use crate::project::Project;
+use crate::{cli, connect, process};
+
+pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Result<()> {
+    let mut stop = std::pin::pin!(process::stop_signal()?);
+    let (listener, _announced) = if options.inherit_socket {
+        (inherited().context("standard input is not a listening socket")?, None)
+    } else {
+        let address = options.listen.as_deref().or(project.broker.as_deref()).unwrap_or(connect::DEFAULT_ADDRESS);
+        let listener = listen(address).await?;
+        let announced = project.data.announce(listener.local_addr()?).await?;
+        (listener, Some(announced))
+    };
+    let log = Arc::new(OnceLock::<Client>::new());
+    let (ready, scraped) = (log.clone(), log.clone());
+    let endpoints = Endpoints::new(move || ready.get().is_some()).with_shards(move || scraped.get().cloned(), None);
+    http::serve(&options.http, endpoints).await?;
+
+    let broker = tokio::select! {
+        broker = open_when_free(project) => broker?,
+        () = &mut stop => return Ok(()),
+    };
+    let client = connect::in_process(&broker);
+    if !options.inherit_socket {
+        register_new_nodes(project, &client).await?;
+    }
+    log.get_or_init(|| client);
+    let outcome = tokio::select! {
+        () = broker.serve(listener) => Ok(()),
+        () = stop => Ok(()),
+        error = broker.failed() => Err(error.into()),
+    };
+    broker.close().await;
+    outcome
+}
+
+pub(crate) async fn listen(address: &str) -> anyhow::Result<TcpListener> {
+    let listener = TcpListener::bind(address).await;
+    let listener = listener.with_context(|| format!("cannot listen on {address} (choose another with --listen)"))?;
+    if !listener.local_addr()?.ip().is_loopback() {
+        tracing::warn!("the broker has no authentication: whoever can reach {address} can read and write the log");
+    }
+    Ok(listener)
+}
+
+fn inherited() -> std::io::Result<TcpListener> {
+    let listener = std::net::TcpListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    listener.local_addr()?;
+    listener.set_nonblocking(true)?;
+    TcpListener::from_std(listener)
+}
+
+/// No other broker serves the folder by now, but a command such as `produce` may have it open.
+async fn open_when_free(project: &Project) -> anyhow::Result<Broker> {
+    let mut tries = 0_u64;
+    loop {
+        match connect::open(&project.data) {
+            Err(error) if connect::is_locked(&error) => tries += 1,
+            opened => return opened,
+        }
+        if tries == 50 {
+            tracing::info!("waiting for another command to close the log in {}", project.data.broker().display());
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// A node that has never started has lag too, and retention should wait for it.
+async fn register_new_nodes(project: &Project, log: &Client) -> anyhow::Result<()> {
+    let known = log.readers().await?;
+    for node in project.pipeline.iter().flat_map(|pipeline| &pipeline.nodes).map(|planned| &planned.node) {
+        if known.iter().all(|it| it.reader.journal.stream != node.journal().name) {
+            log.create(node.journal()).await?;
+            futures::future::try_join_all((0..node.shards).map(|shard| log.register(node.reader(shard)))).await?;
+        }
+    }
+    Ok(())
+}

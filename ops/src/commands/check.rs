@@ -1,0 +1,36 @@
+//! `stylus check`: the file has been validated by loading it; this prints its graph.
+
+use stylus::schema::Column;
+
+use crate::exit;
+use crate::monitor::table::count;
+use crate::project::Project;
+
+pub(crate) fn run(project: &Project) -> anyhow::Result<()> {
+    let pipeline = project.pipeline()?;
+    project.store()?;
+    let mut text = format!("pipeline {}\n", pipeline.file.name);
+    for source in &pipeline.file.sources {
+        let partitions = count(source.stream.partitions.into(), "partition");
+        let key = source.key.as_ref().map(|key| format!(" by {key}")).unwrap_or_default();
+        let lateness = humantime::format_duration(source.rules.lateness);
+        text += &format!("\nstream {} ({partitions}{key}, lateness {lateness})\n", source.name);
+        text += &columns(&source.columns, source.time.as_slice());
+    }
+    for planned in &pipeline.nodes {
+        let (name, reads, shards) =
+            (&planned.node.name, planned.reads.join(", "), count(planned.node.shards.into(), "shard"));
+        let state = if planned.node.layout.is_empty() { "stateless" } else { "stateful" };
+        text += &format!("\nnode {name} <- {reads} ({shards}, {state})\n");
+        text += &columns(&planned.columns, &planned.times);
+    }
+    exit::print(&text)
+}
+
+fn columns(columns: &[Column], times: &[String]) -> String {
+    let width = columns.iter().map(|column| column.name.chars().count()).max().unwrap_or(0);
+    let line = |Column { name, kind, .. }: &Column| {
+        format!("  {name:width$}  {kind}{}\n", if times.contains(name) { ", event time" } else { "" })
+    };
+    columns.iter().map(line).collect()
+}

@@ -1,0 +1,10 @@
+//! One file for each command but `run`, which has a folder of its own.
+
+pub(crate) mod broker;
+pub(crate) mod check;
+pub(crate) mod consume;
+pub(crate) mod forget;
+pub(crate) mod node;
+pub(crate) mod produce;
+pub(crate) mod reset;
+pub(crate) mod status;

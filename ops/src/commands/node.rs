@@ -1,0 +1,35 @@
+//! `stylus node`: one shard, as a service.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use futures::FutureExt;
+
+use crate::exit::usage;
+use crate::monitor::http::{self, Endpoints};
+use crate::project::Project;
+use crate::{cli, connect, process};
+
+/// How long a shard that has been told to stop has for its last commit, checkpoint and upload.
+pub(crate) const GRACE: Duration = Duration::from_secs(20);
+
+pub(crate) async fn run(project: &Project, options: cli::Node) -> anyhow::Result<()> {
+    let stop = process::stop_signal()?.shared();
+    let planned = project.node(&options.name)?;
+    if options.shard >= planned.node.shards {
+        let (name, last) = (&options.name, planned.node.shards - 1);
+        return Err(usage(format!("node `{name}` has no shard {}; its shards are 0 to {last}", options.shard)));
+    }
+    let registry = prometheus::Registry::new();
+    let shard = project.shard(planned, options.shard, connect::service(project).await, &registry)?;
+    let metrics = shard.metrics.clone();
+    http::serve(&options.http, Endpoints::new(move || metrics.is_running()).with_registry(registry)).await?;
+    // On a runtime thread, where the log's answers arrive, so that each does not have to wake another.
+    let running = tokio::spawn(shard.run(planned.processor()?, stop.clone()));
+    tokio::select! {
+        outcome = running => Ok(outcome??),
+        () = stop.then(|()| tokio::time::sleep(GRACE)) => {
+            bail!("stopped without a last checkpoint, as the broker or the store did not answer; nothing is lost")
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! `stylus reset`.
+
+use crate::project::Project;
+use crate::{cli, connect};
+
+pub(crate) async fn run(project: &Project, options: cli::Reset) -> anyhow::Result<()> {
+    let planned = project.node(&options.node)?;
+    connect::with(project, async |log| {
+        let registry = prometheus::Registry::new();
+        let shard = |number| Ok((project.shard(planned, number, log.clone(), &registry)?, planned.processor()?));
+        let shards = (0..planned.node.shards).map(shard).collect::<anyhow::Result<_>>()?;
+        Ok(stylus::shard::reset(shards, options.keep_state).await?)
+    })
+    .await?;
+    let state = if options.keep_state { "with its state" } else { "with empty state" };
+    tracing::info!("node `{}` will go on {state} when it is next started", options.node);
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! `stylus status`.
+
+use serde::Serialize;
+
+use crate::monitor::shards::{self, ShardStatus};
+use crate::monitor::table;
+use crate::project::Project;
+use crate::{cli, connect, exit};
+
+#[derive(Serialize)]
+struct Status<'a> {
+    pipeline: &'a str,
+    nodes: &'a [ShardStatus],
+}
+
+pub(crate) async fn run(project: &Project, options: cli::Status) -> anyhow::Result<()> {
+    let pipeline = project.pipeline()?;
+    let shards = connect::with(project, async |log| shards::of_pipeline(&log, pipeline).await).await?;
+    if options.json {
+        return exit::print(
+            &(serde_json::to_string(&Status { pipeline: &pipeline.file.name, nodes: &shards })? + "\n"),
+        );
+    }
+    let age = |seconds: Option<f64>| seconds.map_or("-".into(), |seconds| table::span(seconds) + " ago");
+    let row = |shard: &ShardStatus| {
+        [
+            shard.node.clone(),
+            shard.shard.to_string(),
+            shard.step.to_string(),
+            shard.lag_records.to_string(),
+            table::span(shard.lag_seconds),
+            shard.watermark.and_then(stylus::codec::timestamp::rfc3339).unwrap_or("-".into()),
+            table::rejects(&shard.rejects),
+            age(shard.checkpoint_age_seconds),
+            age(shard.upload_age_seconds),
+        ]
+    };
+    let header = ["NODE", "SHARD", "STEP", "LAG", "BEHIND", "WATERMARK", "REJECTS", "CHECKPOINT", "UPLOAD"];
+    exit::print(&table::render(header, shards.iter().map(row)))
+}

@@ -1,0 +1,88 @@
+//! Finding the broker. A command that ends by itself opens the log in its own process if no broker is
+//! serving it, so that `consume` works after `run --drain` has ended.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use stylus_broker::disk::Folder;
+use stylus_broker::{Broker, Options};
+use stylus_client::Client;
+use stylus_client::clock::SystemClock;
+use stylus_client::network::Tcp;
+use tokio::time::Instant;
+
+use crate::data::Data;
+use crate::project::Project;
+
+pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7400";
+
+/// How long a command that ends by itself goes on trying a broker that is away.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_millis(20);
+
+pub(crate) fn client(address: &str, patience: Option<Duration>) -> Client {
+    Client::new(Arc::new(Tcp), address, patience)
+}
+
+/// A client for a service, which waits for its broker for ever.
+pub(crate) async fn service(project: &Project) -> Client {
+    client(&known_address(project).await.unwrap_or_else(|| DEFAULT_ADDRESS.into()), None)
+}
+
+/// The broker that was named, or else the one that is serving the data folder.
+pub(crate) async fn known_address(project: &Project) -> Option<String> {
+    match &project.broker {
+        Some(address) => Some(address.clone()),
+        None => project.data.announced().await,
+    }
+}
+
+/// Runs `command` with a client of the project's broker.
+pub(crate) async fn with<T>(
+    project: &Project,
+    command: impl AsyncFnOnce(Client) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(address) = known_address(project).await {
+            return command(client(&address, Some(PATIENCE))).await;
+        }
+        if !project.data.broker().exists() && default_broker_is_ours(project).await {
+            return command(client(DEFAULT_ADDRESS, Some(PATIENCE))).await;
+        }
+        match open(&project.data) {
+            Ok(broker) => {
+                let outcome = command(in_process(&broker)).await;
+                broker.close().await;
+                return outcome;
+            }
+            Err(error) if is_locked(&error) && Instant::now() < deadline => tokio::time::sleep(RETRY).await,
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// Whether a broker is at the default address, and is not just another pipeline's.
+async fn default_broker_is_ours(project: &Project) -> bool {
+    let Some(pipeline) = &project.pipeline else { return true };
+    if tokio::net::TcpStream::connect(DEFAULT_ADDRESS).await.is_err() {
+        return false;
+    }
+    let readers = client(DEFAULT_ADDRESS, Some(Duration::from_secs(2))).readers().await;
+    readers.is_ok_and(|all| all.is_empty() || all.iter().any(|it| it.reader.pipeline == pipeline.file.name))
+}
+
+/// Opens the log in the data folder.
+pub(crate) fn open(data: &Data) -> anyhow::Result<Broker> {
+    let open = || Broker::open(Arc::new(Folder::open(&data.broker())?), Arc::new(SystemClock), Options::default());
+    open().with_context(|| format!("cannot open the log in {}", data.broker().display()))
+}
+
+pub(crate) fn is_locked(error: &anyhow::Error) -> bool {
+    error.downcast_ref() == Some(&stylus_broker::Error::Locked)
+}
+
+pub(crate) fn in_process(broker: &Broker) -> Client {
+    Client::new(broker.network(), "this process", Some(PATIENCE))
+}

@@ -1,0 +1,45 @@
+//! How a command ends: 0 done, 1 failed, 2 wrong usage or file.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::{fmt, io};
+
+/// The status of a process that would fail in the same way if it were started again.
+pub(crate) const REFUSED: u8 = 2;
+
+/// The command line or the file is wrong.
+#[derive(Debug)]
+struct Usage(String);
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+/// An error that exits with [`REFUSED`].
+pub(crate) fn usage(message: impl Into<String>) -> anyhow::Error {
+    Usage(message.into()).into()
+}
+
+/// Prints the error, if any.
+pub(crate) fn status(label: &str, outcome: anyhow::Result<()>) -> ExitCode {
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // With standard error closed there is nobody to tell.
+    let _ = io::stderr().write_all(format!("{label}: error: {error:#}\n").as_bytes());
+    let is_refusal = error.is::<Usage>()
+        || error.is::<stylus_pipelines::Error>()
+        || matches!(error.downcast_ref(), Some(stylus::Error::Refused(_)))
+        || matches!(error.downcast_ref(), Some(stylus_client::Error::Refused(_)));
+    ExitCode::from(if is_refusal { REFUSED } else { 1 })
+}
+
+/// Prints a command's result. A reader that has stopped reading, as `head` does, is no error.
+pub(crate) fn print(text: &str) -> anyhow::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(anyhow::anyhow!("cannot print: {error}")),
+        _ => Ok(()),
+    }
+}

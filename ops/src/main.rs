@@ -1,0 +1,5 @@
+//! The `stylus` binary.
+
+fn main() -> std::process::ExitCode {
+    stylus_ops::main()
+}

@@ -1,0 +1,81 @@
+//! `/metrics`, `/healthz` and `/readyz`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
+use stylus_client::Client;
+use tokio::net::TcpListener;
+
+use super::{metrics, shards};
+use crate::cli;
+
+/// A scrape fails rather than hang on a broker that is away.
+const SCRAPE_PATIENCE: Duration = Duration::from_secs(5);
+
+type Probe<T> = Box<dyn Fn() -> T + Send + Sync>;
+
+/// What one process has to show.
+pub(crate) struct Endpoints {
+    is_ready: Probe<bool>,
+    registry: Registry,
+    /// The log from which shards are reported, once it is open, and the one pipeline to report.
+    shards: Option<(Probe<Option<Client>>, Option<String>)>,
+}
+
+impl Endpoints {
+    pub(crate) fn new(is_ready: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { is_ready: Box::new(is_ready), registry: Registry::new(), shards: None }
+    }
+
+    pub(crate) fn with_registry(self, registry: Registry) -> Self {
+        Self { registry, ..self }
+    }
+
+    pub(crate) fn with_shards(
+        self,
+        log: impl Fn() -> Option<Client> + Send + Sync + 'static,
+        pipeline: Option<String>,
+    ) -> Self {
+        Self { shards: Some((Box::new(log), pipeline)), ..self }
+    }
+
+    async fn scrape(&self) -> anyhow::Result<String> {
+        let mut families = self.registry.gather();
+        if let Some((log, pipeline)) = &self.shards {
+            let log = log().context("the log is not open yet")?;
+            let shards = tokio::time::timeout(SCRAPE_PATIENCE, shards::known(&log, pipeline.as_deref())).await;
+            families.extend(metrics::of(&shards.ok().context("the broker does not answer")??)?);
+        }
+        Ok(TextEncoder.encode_to_string(&families)?)
+    }
+}
+
+/// Serves in the background, if an address was given.
+pub(crate) async fn serve(options: &cli::Http, endpoints: Endpoints) -> anyhow::Result<()> {
+    let Some(address) = &options.http else { return Ok(()) };
+    let listener = TcpListener::bind(address).await;
+    let listener = listener.with_context(|| format!("cannot serve HTTP on {address} (choose another with --http)"))?;
+    tracing::info!("serving HTTP on {}", listener.local_addr()?);
+    let routes = Router::new().route("/metrics", get(scrape)).route("/readyz", get(ready));
+    let routes = routes.route("/healthz", get(async || "ok\n")).with_state(Arc::new(endpoints));
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(())
+}
+
+async fn scrape(State(endpoints): State<Arc<Endpoints>>) -> Response {
+    match endpoints.scrape().await {
+        Ok(text) => ([(header::CONTENT_TYPE, TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}\n")).into_response(),
+    }
+}
+
+async fn ready(State(endpoints): State<Arc<Endpoints>>) -> (StatusCode, &'static str) {
+    if (endpoints.is_ready)() { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "not ready\n") }
+}

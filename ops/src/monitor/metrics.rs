@@ -1,0 +1,45 @@
+//! The metrics of whole pipelines. They are built anew for each scrape, so a series that no longer
+//! applies is gone.
+
+use prometheus::proto::MetricFamily;
+use prometheus::{GaugeVec, Opts, Registry};
+use stylus::reject::Reason;
+
+use super::shards::ShardStatus;
+
+pub(super) fn of(shards: &[ShardStatus]) -> prometheus::Result<Vec<MetricFamily>> {
+    let registry = Registry::new();
+    let gauge = |name: &str, help: &str, more: &[&str]| {
+        let labels = [&["pipeline", "node", "shard"], more].concat();
+        let gauge = GaugeVec::new(Opts::new(format!("stylus_{name}"), help), &labels)?;
+        registry.register(Box::new(gauge.clone())).map(|()| gauge)
+    };
+    let lag_records =
+        gauge("lag_records", "Records that the shard has not committed a step for.", &["stream", "partition"])?;
+    let lag_seconds = gauge("lag_seconds", "Time since the oldest of those was appended.", &["stream", "partition"])?;
+    let step = gauge("step", "The last step committed.", &[])?;
+    let watermark = gauge("watermark_seconds", "The event time that the shard has reached, since 1970.", &[])?;
+    let rejects = gauge("rejects", "Records set aside since the node was first started.", &["reason"])?;
+    let checkpoint_age = gauge("checkpoint_age_seconds", "Time since the newest local checkpoint.", &[])?;
+    let upload_age = gauge("upload_age_seconds", "Time since the newest upload.", &[])?;
+    for shard in shards {
+        let number = shard.shard.to_string();
+        let set = |gauge: &GaugeVec, more: &[&str], value: Option<f64>| {
+            let labels = [&[shard.pipeline.as_str(), &shard.node, &number], more].concat();
+            value.into_iter().for_each(|value| gauge.with_label_values(&labels).set(value));
+        };
+        for lag in &shard.lags {
+            let partition = lag.of.partition.to_string();
+            set(&lag_records, &[&lag.of.stream, &partition], Some(lag.records as f64));
+            set(&lag_seconds, &[&lag.of.stream, &partition], Some(lag.age.as_secs_f64()));
+        }
+        for reason in Reason::ALL {
+            set(&rejects, &[reason.name()], Some(shard.rejects.get(reason) as f64));
+        }
+        set(&step, &[], Some(shard.step as f64));
+        set(&watermark, &[], shard.watermark.map(|time| time.0 as f64 / 1e6));
+        set(&checkpoint_age, &[], shard.checkpoint_age_seconds);
+        set(&upload_age, &[], shard.upload_age_seconds);
+    }
+    Ok(registry.gather())
+}

@@ -1,0 +1,6 @@
+//! What operators see: the state of each shard, as metrics and as tables.
+
+pub(crate) mod http;
+mod metrics;
+pub(crate) mod shards;
+pub(crate) mod table;

@@ -1,0 +1,111 @@
+//! Where each shard stands, from the log alone, so that it is as true of a dead shard as of a live one.
+
+use serde::{Serialize, Serializer};
+use stylus::journal::{Entry, Watermarks};
+use stylus::reject::{Counts, Reason};
+use stylus::{Timestamp, log};
+use stylus_client::Client;
+use stylus_client::clock::{Clock, SystemClock};
+use stylus_client::protocol::{Lag, Reader, ReaderInfo};
+use stylus_pipelines::Pipeline;
+
+/// One shard. This is also the form of `status --json`.
+#[derive(Serialize)]
+pub(crate) struct ShardStatus {
+    #[serde(skip)]
+    pub(crate) pipeline: String,
+    pub(crate) node: String,
+    pub(crate) shard: u32,
+    pub(crate) step: u64,
+    pub(crate) lag_records: u64,
+    pub(crate) lag_seconds: f64,
+    #[serde(serialize_with = "as_text")]
+    pub(crate) watermark: Option<Timestamp>,
+    #[serde(serialize_with = "by_reason")]
+    pub(crate) rejects: Counts,
+    pub(crate) checkpoint_age_seconds: Option<f64>,
+    pub(crate) upload_age_seconds: Option<f64>,
+    #[serde(skip)]
+    pub(crate) lags: Vec<Lag>,
+}
+
+/// Every shard that the broker knows, or those of one pipeline.
+pub(crate) async fn known(log: &Client, pipeline: Option<&str>) -> anyhow::Result<Vec<ShardStatus>> {
+    let readers = log.readers().await?.into_iter().filter(|it| pipeline.is_none_or(|name| it.reader.pipeline == name));
+    futures::future::try_join_all(readers.map(|reader| status(log, reader))).await
+}
+
+/// The shards in the file, started or not, and after them any that have been removed but not forgotten.
+pub(crate) async fn of_pipeline(log: &Client, pipeline: &Pipeline) -> anyhow::Result<Vec<ShardStatus>> {
+    let mut others = known(log, Some(&pipeline.file.name)).await?;
+    let mut shards = Vec::new();
+    for node in pipeline.nodes.iter().map(|planned| &planned.node) {
+        for number in 0..node.shards {
+            shards.push(match others.iter().position(|it| it.node == node.name && it.shard == number) {
+                Some(index) => others.remove(index),
+                None => status(log, never_started(log, node.reader(number)).await?).await?,
+            });
+        }
+    }
+    shards.extend(others);
+    Ok(shards)
+}
+
+/// All of its input is lag.
+async fn never_started(log: &Client, reader: Reader) -> anyhow::Result<ReaderInfo> {
+    let mut lags = Vec::new();
+    for of in &reader.reads {
+        let stream = log::find(log, &of.stream).await?;
+        let Some(extent) = stream.and_then(|it| it.partitions.get(of.partition as usize).copied()) else { continue };
+        let oldest = log::read(log, of, extent.start, extent.start.plus(1).min(extent.end)).await?;
+        let age = oldest.first().map(|batch| SystemClock.now().since(batch.appended())).unwrap_or_default();
+        lags.push(Lag { of: of.clone(), records: extent.end.since(extent.start), age });
+    }
+    Ok(ReaderInfo { reader, lags, checkpointed: None, uploaded: None })
+}
+
+async fn status(log: &Client, info: ReaderInfo) -> anyhow::Result<ShardStatus> {
+    let ReaderInfo { reader, lags, checkpointed, uploaded } = info;
+    let stream = log::find(log, &reader.journal.stream).await?;
+    let entry = match stream.and_then(|it| it.partitions.get(reader.journal.partition as usize).copied()) {
+        Some(extent) => {
+            log::last_value(log, &reader.journal, extent).await?.map(|it| Entry::decode(&it)).transpose()?
+        }
+        None => None,
+    };
+    let entry = entry.unwrap_or_default();
+    let age = |time: Timestamp| SystemClock.now().since(time).as_secs_f64();
+    Ok(ShardStatus {
+        pipeline: reader.pipeline,
+        node: reader.node,
+        shard: reader.journal.partition,
+        step: entry.number.0,
+        lag_records: lags.iter().map(|lag| lag.records).sum(),
+        lag_seconds: lags.iter().map(|lag| lag.age).max().unwrap_or_default().as_secs_f64(),
+        watermark: watermark(&entry),
+        rejects: entry.rejects,
+        checkpoint_age_seconds: checkpointed.map(age),
+        upload_age_seconds: uploaded.map(age),
+        lags,
+    })
+}
+
+/// The event time that the shard has reached in the streams that it reads. After a drain its results
+/// are further on than they are.
+fn watermark(entry: &Entry) -> Option<Timestamp> {
+    let least = |watermarks: &Watermarks| watermarks.values().copied().min();
+    let is_read = |stream: &String| !entry.marks.contains_key(stream);
+    let read =
+        entry.times.iter().filter(|(stream, _)| is_read(stream)).filter_map(|(_, it)| least(&it.watermarks)).min();
+    let results = entry.marks.iter().filter(|(stream, _)| !entry.times.contains_key(*stream));
+    let emitted = results.filter_map(|(_, mark)| least(&mark.watermarks)).min();
+    [read, emitted].into_iter().flatten().filter(|time| stylus::codec::timestamp::rfc3339(*time).is_some()).max()
+}
+
+fn as_text<S: Serializer>(time: &Option<Timestamp>, serializer: S) -> Result<S::Ok, S::Error> {
+    time.and_then(stylus::codec::timestamp::rfc3339).serialize(serializer)
+}
+
+fn by_reason<S: Serializer>(counts: &Counts, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(Reason::ALL.map(|reason| (reason.name(), counts.get(reason))))
+}

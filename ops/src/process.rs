@@ -1,0 +1,83 @@
+//! What every command's process sets up: its threads, its log, and when it must stop.
+
+use std::fmt;
+
+use anyhow::{Context, anyhow, bail};
+use stylus_client::clock::{Clock, SystemClock};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::registry::LookupSpan;
+
+/// Set by `run` for its children, to its process id.
+pub(crate) const SUPERVISOR_VARIABLE: &str = "STYLUS_SUPERVISOR";
+
+/// Planning and evaluating SQL recurse. Stack that is not used costs no memory.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Runs a command to its end. `label` goes before each line that it logs.
+pub(crate) fn run<F: Future<Output = anyhow::Result<()>>>(
+    label: String,
+    command: impl FnOnce() -> F + Send + 'static,
+) -> anyhow::Result<()> {
+    end_with_supervisor()?;
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
+    log.event_format(Line { label }).try_init().map_err(|cause| anyhow!("cannot set up logging: {cause}"))?;
+    let main = move || {
+        // The async threads only move bytes; computing and files have threads of their own.
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        runtime.worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(4));
+        let runtime = runtime.thread_stack_size(STACK_BYTES).enable_all().build().context("cannot start threads")?;
+        let outcome = tokio::task::LocalSet::new().block_on(&runtime, command());
+        // A thread may be blocked on standard input for ever.
+        runtime.shutdown_background();
+        outcome
+    };
+    let main = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(main).context("cannot start a thread")?;
+    main.join().unwrap_or_else(|_| Err(anyhow!("stopped by a bug; please report the lines above")))
+}
+
+/// Has the kernel kill a child of `run` when `run` ends, however that ends.
+fn end_with_supervisor() -> anyhow::Result<()> {
+    let Ok(supervisor) = std::env::var(SUPERVISOR_VARIABLE) else { return Ok(()) };
+    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    if std::os::unix::process::parent_id().to_string() != supervisor {
+        bail!("the `stylus run` that started this process has ended");
+    }
+    Ok(())
+}
+
+/// Resolves at the next SIGINT or SIGTERM, which from now on no longer end the process.
+pub(crate) fn stop_signal() -> anyhow::Result<impl Future<Output = ()> + use<>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+/// One line for each event. The processes of `run` share a terminal, so each says who it is.
+struct Line {
+    label: String,
+}
+
+impl<S, N> FormatEvent<S, N> for Line
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(&self, context: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        let time = std::time::UNIX_EPOCH + SystemClock.now().since(stylus::Timestamp(0));
+        let level = match *event.metadata().level() {
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            _ => "",
+        };
+        write!(writer, "{} {}: {level}", humantime::format_rfc3339_millis(time), self.label)?;
+        context.format_fields(writer.by_ref(), event)?;
+        writeln!(writer)
+    }
+}

@@ -1,0 +1,111 @@
+//! The pipeline file and the options of every command, resolved into what the commands need.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use prometheus::Registry;
+use stylus::checkpoint::Store;
+use stylus::shard::{Metrics, Shard};
+use stylus::workers::Workers;
+use stylus_client::Client;
+use stylus_client::clock::SystemClock;
+use stylus_client::protocol::StreamConfig;
+use stylus_pipelines::file::Source;
+use stylus_pipelines::{Pipeline, PlannedNode, suggest};
+
+use crate::cli::Common;
+use crate::data::Data;
+use crate::exit::usage;
+
+const DEFAULT_FILE: &str = "pipeline.toml";
+
+pub(crate) struct Project {
+    pub(crate) file: PathBuf,
+    /// None if no file was named and the default one does not exist. A broker needs none.
+    pub(crate) pipeline: Option<Pipeline>,
+    pub(crate) data: Data,
+    /// Named by a flag or by the file.
+    pub(crate) broker: Option<String>,
+    /// Named by a flag.
+    pub(crate) store: Option<String>,
+}
+
+impl Project {
+    pub(crate) fn open(Common { file, data, broker, store }: Common) -> anyhow::Result<Self> {
+        let is_wanted = file.is_some() || Path::new(DEFAULT_FILE).exists();
+        let file = file.unwrap_or_else(|| DEFAULT_FILE.into());
+        let pipeline = is_wanted.then(|| Pipeline::load(&file)).transpose()?;
+        let data = Data::new(data.unwrap_or_else(|| file.with_file_name(".stylus")));
+        let broker = broker.or_else(|| pipeline.as_ref()?.file.broker.clone());
+        Ok(Self { file, pipeline, data, broker, store })
+    }
+
+    pub(crate) fn pipeline(&self) -> anyhow::Result<&Pipeline> {
+        let missing = || usage(format!("there is no {DEFAULT_FILE} in this folder; name the pipeline file with -f"));
+        self.pipeline.as_ref().ok_or_else(missing)
+    }
+
+    pub(crate) fn node(&self, name: &str) -> anyhow::Result<&PlannedNode> {
+        let pipeline = self.pipeline()?;
+        let names = pipeline.nodes.iter().map(|planned| planned.node.name.as_str());
+        pipeline.node(name).ok_or_else(|| self.unknown("node", name, names))
+    }
+
+    /// A stream that may be written from outside.
+    pub(crate) fn source(&self, name: &str) -> anyhow::Result<&Source> {
+        let pipeline = self.pipeline()?;
+        if pipeline.node(name).is_some() {
+            return Err(usage(format!("`{name}` is a node, and only it writes its stream; name one of the [streams]")));
+        }
+        let sources = &pipeline.file.sources;
+        let names = sources.iter().map(|source| source.name.as_str());
+        sources.iter().find(|source| source.name == name).ok_or_else(|| self.unknown("stream", name, names))
+    }
+
+    /// A stream that may be read: a source, a node's results or its rejects.
+    pub(crate) fn stream(&self, name: &str) -> anyhow::Result<StreamConfig> {
+        let pipeline = self.pipeline()?;
+        let mut streams: Vec<_> = pipeline.file.sources.iter().map(|it| (it.name.clone(), it.stream.clone())).collect();
+        for PlannedNode { node, .. } in &pipeline.nodes {
+            streams.extend([(node.name.clone(), node.output()), (format!("{}.rejects", node.name), node.rejects())]);
+        }
+        let found = streams.iter().find(|(known, _)| known == name).map(|(_, stream)| stream.clone());
+        found.ok_or_else(|| self.unknown("stream", name, streams.iter().map(|(name, _)| name.as_str())))
+    }
+
+    fn unknown<'a>(&self, kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> anyhow::Error {
+        usage(format!("{} has no {kind} `{name}`{}", self.file.display(), suggest::advice(name, known)))
+    }
+
+    pub(crate) fn store(&self) -> anyhow::Result<Store> {
+        Ok(match (&self.store, &self.pipeline()?.file.store) {
+            (Some(location), _) => Store::at(location, Path::new("."))?,
+            (None, Some(store)) => store.clone(),
+            (None, None) => Store::folder(&self.data.store())?,
+        })
+    }
+
+    /// One shard of `planned`, with its metrics in `registry`.
+    pub(crate) fn shard(
+        &self,
+        planned: &PlannedNode,
+        number: u32,
+        log: Client,
+        registry: &Registry,
+    ) -> anyhow::Result<Shard> {
+        let (node, file) = (&planned.node, &self.pipeline()?.file);
+        Ok(Shard {
+            node: Arc::new(node.clone()),
+            number,
+            log: Arc::new(log),
+            store: self.store()?,
+            folder: self.data.shard(&node.stream, number),
+            checkpoint_every: file.checkpoint_every,
+            upload_every: file.upload_every,
+            budget: planned.budget,
+            clock: Arc::new(SystemClock),
+            workers: Workers::threads(),
+            metrics: Metrics::register(registry, node, number)?,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! The `--input` and `--output` files of a run.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use stylus_client::Client;
+use stylus_client::protocol::StreamConfig;
+use stylus_pipelines::file::Source;
+use tokio::task::JoinSet;
+
+use crate::cli::{self, Binding};
+use crate::exit::usage;
+use crate::monitor::table::count;
+use crate::project::Project;
+use crate::transfer::load::{Loader, Origin};
+use crate::transfer::mirror::Mirror;
+
+pub(super) struct Files<'a> {
+    /// A stream's files are loaded in the order given.
+    inputs: Vec<(&'a Source, Vec<Origin>)>,
+    outputs: Vec<(StreamConfig, PathBuf)>,
+}
+
+impl<'a> Files<'a> {
+    /// Finds what is wrong with the flags before anything starts.
+    pub(super) fn check(project: &'a Project, options: &cli::Run) -> anyhow::Result<Self> {
+        let mut files = Self { inputs: Vec::new(), outputs: Vec::new() };
+        for Binding { stream, path } in &options.input {
+            let (source, origin) = (project.source(stream)?, Origin::check(path)?);
+            match files.inputs.iter_mut().find(|(known, _)| known.name == source.name) {
+                Some((_, origins)) => origins.push(origin),
+                None => files.inputs.push((source, vec![origin])),
+            }
+        }
+        for Binding { stream, path } in &options.output {
+            let stream = project.stream(stream)?;
+            let inputs = options.input.iter().map(|input| &input.path).chain([&project.file]);
+            if inputs.chain(files.outputs.iter().map(|(_, path)| path)).any(|other| is_same_file(path, other)) {
+                return Err(usage(format!("--output would overwrite {}, which this run also uses", path.display())));
+            }
+            if path.is_dir() || !Path::new(".").join(path).parent().is_some_and(Path::is_dir) {
+                return Err(usage(format!("cannot write to {}: name a file in a folder that exists", path.display())));
+            }
+            files.outputs.push((stream, path.clone()));
+        }
+        Ok(files)
+    }
+
+    /// Loads the streams side by side. The inner error is of lines that were left out.
+    pub(super) async fn load(&self, project: &Project, log: &Client) -> anyhow::Result<anyhow::Result<()>> {
+        let folder = &project.pipeline()?.file.folder;
+        let load = async |(source, origins): &(&Source, Vec<Origin>)| {
+            let stream = stylus::log::ensure(log, source.stream.clone()).await?;
+            let mut loader = Loader::resuming(log.clone(), &stream, source.key.clone(), folder).await?;
+            for origin in origins {
+                let before = loader.records();
+                loader.load(origin).await?;
+                tracing::info!(
+                    "loaded {} of {origin} into {}",
+                    count(loader.records() - before, "new record"),
+                    source.name
+                );
+            }
+            anyhow::Ok(loader.finish())
+        };
+        Ok(futures::future::try_join_all(self.inputs.iter().map(load)).await?.into_iter().collect())
+    }
+
+    /// Starts writing the outputs, which complete and end once `stop` resolves.
+    pub(super) fn write(
+        &self,
+        project: &Project,
+        log: &Client,
+        stop: impl Future<Output = ()> + Clone + Send + 'static,
+    ) -> JoinSet<anyhow::Result<()>> {
+        let write = |(stream, path): (StreamConfig, PathBuf)| {
+            let (opening, stop) = (Mirror::open(log.clone(), stream, path, project.data.clone()), stop.clone());
+            async move { opening.await?.run(stop).await }
+        };
+        self.outputs.iter().cloned().map(write).collect()
+    }
+}
+
+/// Streams may share a terminal or a pipe, but not a file.
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    match (one.metadata(), other.metadata()) {
+        (Ok(one), Ok(other)) => one.is_file() && (one.dev(), one.ino()) == (other.dev(), other.ino()),
+        _ => one != Path::new("-") && std::path::absolute(one).ok() == std::path::absolute(other).ok(),
+    }
+}

@@ -1,0 +1,129 @@
+//! `stylus run`: a whole pipeline from one command. This process only supervises, loads and writes
+//! files; the broker and each shard are processes of their own.
+
+mod drain;
+mod files;
+mod supervisor;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use files::Files;
+use futures::FutureExt;
+use stylus_client::Client;
+use supervisor::{Child, Supervisor};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::commands::broker::listen;
+use crate::data::Lock;
+use crate::monitor::http::{self, Endpoints};
+use crate::project::Project;
+use crate::{cli, connect, process};
+
+/// How long the outputs have to complete after a signal, in case the broker is away.
+const OUTPUT_GRACE: Duration = Duration::from_secs(20);
+
+pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<()> {
+    let signal = process::stop_signal()?;
+    let pipeline = project.pipeline()?;
+    let files = Files::check(project, &options)?;
+    project.store()?;
+    let _lock = project.data.lock_run().await?;
+
+    let registry = prometheus::Registry::new();
+    let mut supervisor = Supervisor::new(&pipeline.file.name, options.drain, &registry)?;
+    let (address, announced) = find_or_start_broker(project, &options, &mut supervisor).await?;
+    // A drain must end, so it does not wait for ever for a broker that nobody here restarts.
+    let log = connect::client(&address, (options.drain && announced.is_none()).then_some(connect::PATIENCE));
+    let scraped = log.clone();
+    let endpoints = Endpoints::new(supervisor.all_running()).with_registry(registry);
+    http::serve(&options.http, endpoints.with_shards(move || Some(scraped.clone()), Some(pipeline.file.name.clone())))
+        .await?;
+    for node in pipeline.nodes.iter().map(|planned| &planned.node) {
+        for shard in 0..node.shards {
+            let mut arguments =
+                arguments(project, &["node", &node.name, "--shard", &shard.to_string(), "--broker", &address]);
+            arguments.extend(project.store.iter().flat_map(|store| ["--store".into(), store.into()]));
+            supervisor.start(Child::Shard { node: node.name.clone(), shard }, arguments)?;
+        }
+    }
+
+    let (complete_outputs, completing) = tokio::sync::oneshot::channel::<()>();
+    let mut outputs = files.write(project, &log, completing.map(drop).shared());
+    let ending = tokio::select! {
+        error = supervisor.gave_up() => Err(error),
+        Some(ended) = outputs.join_next() => ended.context("an output stopped").flatten().map(|()| None),
+        ended = work(project, &files, &log, options.drain) => ended.map(Some),
+        () = signal => Ok(None),
+    };
+    supervisor.stop_shards().await;
+    drop(complete_outputs);
+    let outcome = match ending {
+        Ok(Some(loaded)) => join(outputs).await.and(drain::summarise(pipeline, &log).await).and(loaded),
+        Ok(None) => {
+            let joined = tokio::time::timeout(OUTPUT_GRACE, join(outputs)).await;
+            joined.context("the outputs were not completed").flatten().and_then(|()| interrupted(options.drain))
+        }
+        Err(error) => Err(error),
+    };
+    supervisor.stop_broker().await;
+    outcome
+}
+
+/// Loads the inputs, and then drains or else waits for ever. The inner error is of lines that were
+/// left out, which stops nothing.
+async fn work(project: &Project, files: &Files<'_>, log: &Client, drain: bool) -> anyhow::Result<anyhow::Result<()>> {
+    let loaded = files.load(project, log).await?;
+    if !drain {
+        return std::future::pending().await;
+    }
+    drain::run(project.pipeline()?, log).await?;
+    Ok(loaded)
+}
+
+async fn join(mut outputs: JoinSet<anyhow::Result<()>>) -> anyhow::Result<()> {
+    while let Some(outcome) = outputs.join_next().await {
+        outcome??;
+    }
+    Ok(())
+}
+
+fn interrupted(drain: bool) -> anyhow::Result<()> {
+    if drain {
+        bail!("stopped before the drain was done; the same command carries on from here");
+    }
+    Ok(())
+}
+
+/// The broker's address. If the broker is ours, clients can find it for as long as the lock is held.
+async fn find_or_start_broker(
+    project: &Project,
+    options: &cli::Run,
+    supervisor: &mut Supervisor,
+) -> anyhow::Result<(String, Option<Lock>)> {
+    if let Some(address) = connect::known_address(project).await {
+        tracing::info!("using the broker at {address}");
+        return Ok((address, None));
+    }
+    let listener = match &options.listen {
+        Some(address) => listen(address).await?,
+        None if !options.drain
+            && let Ok(listener) = TcpListener::bind(connect::DEFAULT_ADDRESS).await =>
+        {
+            listener
+        }
+        None => listen("127.0.0.1:0").await?,
+    };
+    let address = listener.local_addr()?;
+    let announced = project.data.announce(address).await?;
+    supervisor.start(Child::Broker(listener.into_std()?), arguments(project, &["broker", "--inherit-socket"]))?;
+    Ok((address.to_string(), Some(announced)))
+}
+
+fn arguments(project: &Project, command: &[&str]) -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = command.iter().map(Into::into).collect();
+    arguments.extend(["--file".into(), project.file.clone().into(), "--data".into(), project.data.root().into()]);
+    arguments
+}

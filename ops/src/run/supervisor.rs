@@ -1,0 +1,202 @@
+//! The child processes of `run`. Each is restarted alone, with back-off.
+
+use std::ffi::OsString;
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use futures::FutureExt;
+use prometheus::{IntCounter, IntCounterVec, Opts, Registry};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use crate::commands::node::GRACE;
+use crate::exit::{REFUSED, usage};
+use crate::process::SUPERVISOR_VARIABLE;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+/// A child that was killed may well run next time; one that fails by itself probably will not.
+const LONGEST_PAUSE_AFTER_KILL: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
+/// A child that has run for this long is healthy again.
+const HEALTHY_AFTER: Duration = Duration::from_secs(10);
+/// A drain has to end, so it gives up on a child that fails this often in a row.
+const MOST_FAILURES: u32 = 4;
+
+pub(super) enum Child {
+    /// The socket stays open here, so that clients queue while the broker restarts.
+    Broker(TcpListener),
+    Shard {
+        node: String,
+        shard: u32,
+    },
+}
+
+pub(super) struct Supervisor {
+    program: PathBuf,
+    may_give_up: bool,
+    restarts: IntCounterVec,
+    /// The number of children that are not running.
+    down: Arc<AtomicUsize>,
+    broker: Group,
+    shards: Group,
+}
+
+/// Children that are stopped together.
+struct Group {
+    tasks: JoinSet<anyhow::Result<()>>,
+    stop: watch::Sender<bool>,
+}
+
+struct Supervised {
+    child: Child,
+    program: PathBuf,
+    arguments: Vec<OsString>,
+    may_give_up: bool,
+    restarts: IntCounter,
+    down: Arc<AtomicUsize>,
+}
+
+impl Supervisor {
+    pub(super) fn new(pipeline: &str, may_give_up: bool, registry: &Registry) -> anyhow::Result<Self> {
+        let help = "Restarts of a shard or, with no node label, of the broker.";
+        let restarts = IntCounterVec::new(
+            Opts::new("stylus_restarts_total", help).const_label("pipeline", pipeline),
+            &["node", "shard"],
+        )?;
+        registry.register(Box::new(restarts.clone()))?;
+        let program = std::env::current_exe().context("cannot find this program's file")?;
+        let group = || Group { tasks: JoinSet::new(), stop: watch::Sender::new(false) };
+        Ok(Self { program, may_give_up, restarts, down: Arc::default(), broker: group(), shards: group() })
+    }
+
+    pub(super) fn start(&mut self, child: Child, arguments: Vec<OsString>) -> anyhow::Result<()> {
+        let (group, labels) = match &child {
+            Child::Broker(_) => (&mut self.broker, [String::new(), String::new()]),
+            Child::Shard { node, shard } => (&mut self.shards, [node.clone(), shard.to_string()]),
+        };
+        self.down.fetch_add(1, Ordering::Relaxed);
+        let supervised = Supervised {
+            child,
+            program: self.program.clone(),
+            arguments,
+            may_give_up: self.may_give_up,
+            restarts: self.restarts.get_metric_with_label_values(&labels)?,
+            down: self.down.clone(),
+        };
+        // A child is killed when the thread that started it ends. `block_in_place` can retire a runtime
+        // thread, so children are started from the one that lasts as long as the command.
+        group.tasks.spawn_local(supervised.keep_running(group.stop.subscribe()));
+        Ok(())
+    }
+
+    pub(super) fn all_running(&self) -> impl Fn() -> bool + use<> {
+        let down = self.down.clone();
+        move || down.load(Ordering::Relaxed) == 0
+    }
+
+    /// Resolves if a child cannot be kept running.
+    pub(super) async fn gave_up(&mut self) -> anyhow::Error {
+        tokio::select! {
+            Some(Ok(Err(error))) = self.broker.tasks.join_next() => error,
+            Some(Ok(Err(error))) = self.shards.tasks.join_next() => error,
+            else => std::future::pending().await,
+        }
+    }
+
+    /// Each checkpoints and uploads before it ends, for which the broker is kept running.
+    pub(super) async fn stop_shards(&mut self) {
+        self.shards.stop().await;
+    }
+
+    pub(super) async fn stop_broker(&mut self) {
+        self.broker.stop().await;
+    }
+}
+
+impl Group {
+    async fn stop(&mut self) {
+        self.stop.send_replace(true);
+        while self.tasks.join_next().await.is_some() {}
+    }
+}
+
+impl Supervised {
+    async fn keep_running(self, mut stop: watch::Receiver<bool>) -> anyhow::Result<()> {
+        let name = match &self.child {
+            Child::Broker(_) => "the broker".into(),
+            Child::Shard { node, shard } => format!("{node}/{shard}"),
+        };
+        let (mut pause, mut failures) = (FIRST_PAUSE, 0);
+        loop {
+            let mut process = self.spawn().with_context(|| format!("cannot start {name}"))?;
+            let started = Instant::now();
+            self.down.fetch_sub(1, Ordering::Relaxed);
+            let status = tokio::select! {
+                status = process.wait() => status?,
+                () = stop.wait_for(|stop| *stop).map(drop) => return terminate(process).await,
+            };
+            self.down.fetch_add(1, Ordering::Relaxed);
+            if started.elapsed() >= HEALTHY_AFTER {
+                (pause, failures) = (FIRST_PAUSE, 0);
+            }
+            let has_failed = has_failed(status);
+            failures = if has_failed { failures + 1 } else { 0 };
+            if status.code() == Some(REFUSED.into()) && self.may_give_up {
+                return Err(usage(format!("{name} refused to run, as it says above")));
+            }
+            // Without its broker nothing of the pipeline works, so that is not worth waiting for either.
+            if failures >= MOST_FAILURES && (self.may_give_up || matches!(self.child, Child::Broker(_))) {
+                return Err(anyhow!("{name} failed {failures} times in a row, as it says above"));
+            }
+            pause = pause.min(if has_failed { LONGEST_PAUSE_AFTER_FAILURE } else { LONGEST_PAUSE_AFTER_KILL });
+            tracing::warn!("{name} ended ({status}); restarting it in {}", humantime::format_duration(pause));
+            if tokio::time::timeout(pause, stop.wait_for(|stop| *stop)).await.is_ok() {
+                return Ok(());
+            }
+            pause *= 2;
+            self.restarts.inc();
+        }
+    }
+
+    fn spawn(&self) -> std::io::Result<tokio::process::Child> {
+        let input = match &self.child {
+            Child::Broker(listener) => OwnedFd::from(listener.try_clone()?).into(),
+            Child::Shard { .. } => Stdio::null(),
+        };
+        tokio::process::Command::new(&self.program)
+            .args(&self.arguments)
+            .env(SUPERVISOR_VARIABLE, std::process::id().to_string())
+            .env_remove("STYLUS_HTTP")
+            .stdin(input)
+            .stdout(Stdio::null())
+            // Ctrl-C then reaches only the supervisor, which stops the shards before their broker.
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()
+    }
+}
+
+/// Whether the child ended through a fault of its own, and not because it was stopped or killed.
+fn has_failed(status: ExitStatus) -> bool {
+    use std::os::unix::process::ExitStatusExt;
+    let from_outside = [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP].map(Signal::as_raw);
+    !status.success() && status.signal().is_none_or(|signal| !from_outside.contains(&signal))
+}
+
+async fn terminate(mut process: tokio::process::Child) -> anyhow::Result<()> {
+    if let Some(pid) = process.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+        kill_process(pid, Signal::TERM)?;
+    }
+    if tokio::time::timeout(GRACE + Duration::from_secs(2), process.wait()).await.is_err() {
+        process.kill().await?;
+    }
+    Ok(())
+}

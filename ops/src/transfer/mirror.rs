@@ -1,0 +1,148 @@
+//! `--output`: a file that holds a whole stream, each record once.
+//!
+//! A note in the data folder says how much of the file stands for which offsets. A later run cuts the
+//! file back to that and goes on, so it keeps records that retention has since deleted. If the note does
+//! not fit the file, the file is written anew.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+use stylus::versioned::Format;
+use stylus::{LogId, Offset};
+use stylus_client::Client;
+use stylus_client::protocol::StreamConfig;
+use tokio::task::block_in_place;
+use tokio::time::Instant;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::tail::Tail;
+use crate::data::Data;
+
+const FORMAT: Format = Format { name: "note on an output file", version: 1 };
+const NOTE_EVERY: Duration = Duration::from_secs(5);
+/// This much of the file's end is hashed, to notice that it has been replaced.
+const END_BYTES: u64 = 4096;
+
+pub(crate) struct Mirror {
+    log: Client,
+    log_id: LogId,
+    stream: String,
+    tail: Tail,
+    path: PathBuf,
+    file: File,
+    /// None for a pipe or a terminal.
+    note_path: Option<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    log: LogId,
+    offsets: Vec<Offset>,
+    bytes: u64,
+    end_hash: u64,
+}
+
+impl Mirror {
+    /// `-` is standard output.
+    pub(crate) async fn open(log: Client, stream: StreamConfig, path: PathBuf, data: Data) -> anyhow::Result<Self> {
+        let stream = stylus::log::ensure(&log, stream).await?;
+        let (log_id, name) = (log.log_id().await?, stream.config.name);
+        let opened = block_in_place(|| open(&path, &name, log_id, &data));
+        let (file, note_path, offsets) = opened.with_context(|| format!("cannot write to {}", path.display()))?;
+        let offsets = offsets.filter(|offsets| offsets.len() == stream.partitions.len());
+        let offsets = offsets.unwrap_or_else(|| stream.partitions.iter().map(|extent| extent.start).collect());
+        Ok(Self {
+            tail: Tail::new(log.clone(), name.clone(), offsets),
+            log,
+            log_id,
+            stream: name,
+            path,
+            file,
+            note_path,
+        })
+    }
+
+    /// Follows the stream until `stop` resolves, and then writes the rest of it.
+    pub(crate) async fn run(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let mut stop = std::pin::pin!(stop);
+        let mut noted = Instant::now();
+        loop {
+            let lines = tokio::select! {
+                lines = self.tail.wait() => lines?,
+                () = &mut stop => break,
+            };
+            let is_due = !lines.is_empty() && noted.elapsed() >= NOTE_EVERY;
+            self.write(&lines, is_due)?;
+            if is_due {
+                noted = Instant::now();
+            }
+        }
+        let stream = self.log.stream(&self.stream).await?;
+        while let Some(lines) = self.tail.read_before(&stream).await? {
+            self.write(&lines, false)?;
+        }
+        self.write(&[], true)
+    }
+
+    fn write(&mut self, lines: &[u8], then_note: bool) -> anyhow::Result<()> {
+        let written =
+            block_in_place(|| self.file.write_all(lines).and_then(|()| if then_note { self.note() } else { Ok(()) }));
+        written.with_context(|| format!("cannot write to {}", self.path.display()))
+    }
+
+    fn note(&self) -> io::Result<()> {
+        let Some(path) = &self.note_path else { return Ok(()) };
+        self.file.sync_data()?;
+        let bytes = self.file.metadata()?.len();
+        let note = Note {
+            log: self.log_id,
+            offsets: self.tail.offsets().to_vec(),
+            bytes,
+            end_hash: end_hash(&self.file, bytes)?,
+        };
+        let mut next = File::create(path.with_extension("next"))?;
+        next.write_all(&FORMAT.encode(&note).map_err(io::Error::other)?)?;
+        next.sync_data()?;
+        fs::rename(path.with_extension("next"), path)
+    }
+}
+
+/// The file, cut back to what its note covers; where the note goes; and the note's offsets.
+fn open(
+    path: &Path,
+    stream: &str,
+    log: LogId,
+    data: &Data,
+) -> io::Result<(File, Option<PathBuf>, Option<Vec<Offset>>)> {
+    if path == Path::new("-") || path == Path::new("/dev/stdout") {
+        return Ok((io::stdout().as_fd().try_clone_to_owned()?.into(), None, None));
+    }
+    if path.metadata().is_ok_and(|kind| !kind.is_file()) {
+        return Ok((File::options().write(true).open(path)?, None, None));
+    }
+    let file = File::options().read(true).append(true).create(true).open(path)?;
+    fs::create_dir_all(data.outputs())?;
+    let name = xxh3_64(format!("{stream} {}", path.canonicalize()?.display()).as_bytes());
+    let note_path = data.outputs().join(format!("{name:016x}"));
+    let note = match fs::read(&note_path).ok().map(|bytes| FORMAT.decode::<Note>(&bytes)) {
+        Some(Err(newer @ stylus::Error::Refused(_))) => return Err(io::Error::other(newer)),
+        note => note.and_then(Result::ok),
+    };
+    let note =
+        note.filter(|note| note.log == log && end_hash(&file, note.bytes).is_ok_and(|hash| hash == note.end_hash));
+    file.set_len(note.as_ref().map_or(0, |note| note.bytes))?;
+    Ok((file, Some(note_path), note.map(|note| note.offsets)))
+}
+
+/// The hash of the end of the first `bytes` of `file`.
+fn end_hash(file: &File, bytes: u64) -> io::Result<u64> {
+    let mut end = vec![0; bytes.min(END_BYTES) as usize];
+    file.read_exact_at(&mut end, bytes.saturating_sub(END_BYTES))?;
+    Ok(xxh3_64(&end))
+}

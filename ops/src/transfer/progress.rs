@@ -1,0 +1,102 @@
+//! How far `--input` has read each file. It is committed with the records, in a journal beside the
+//! stream, so a crash neither loses nor repeats a line.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::path::Path;
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+use stylus::versioned::Format;
+use stylus::{Epoch, Offset, journal, log};
+use stylus_client::Client;
+use stylus_client::protocol::{Append, Commit, Guard, PartitionId, StreamConfig};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::lines::{Lines, Prefix};
+use crate::exit::usage;
+
+const FORMAT: Format = Format { name: "list of loaded files", version: 1 };
+/// A file is told from another of the same name by its first line, or this much of it.
+const HEAD_BYTES: u64 = 4096;
+
+pub(super) struct Progress {
+    journal: PartitionId,
+    epoch: Epoch,
+    next: Offset,
+    /// By the file's name. Each entry holds them all.
+    files: BTreeMap<String, Loaded>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Loaded {
+    head: u64,
+    prefix: Prefix,
+}
+
+impl Progress {
+    /// Takes over the loading of `stream`, fencing any earlier loader.
+    pub(super) async fn claim(log: &Client, stream: &StreamConfig) -> anyhow::Result<Self> {
+        let journal = PartitionId::new(format!("{}.inputs", stream.name), 0);
+        log.create(StreamConfig { name: journal.stream.clone(), partitions: 1, owned: true, ..stream.clone() }).await?;
+        let claim = log.claim(journal.clone()).await?;
+        let last = log::last_value(log, &journal, claim.extent).await?;
+        let files = last.map_or(Ok(BTreeMap::new()), |value| FORMAT.decode(&value))?;
+        Ok(Self { journal, epoch: claim.epoch, next: claim.extent.end, files })
+    }
+
+    /// Moves `file` past what has been loaded of it, once that is seen to be unchanged.
+    pub(super) fn resume(&mut self, name: &str, path: &Path, file: &mut File) -> anyhow::Result<Lines> {
+        let unreadable = || format!("cannot read {}", path.display());
+        let mut first_line = Vec::new();
+        BufReader::new(Read::take(&*file, HEAD_BYTES)).read_until(b'\n', &mut first_line).with_context(unreadable)?;
+        let head = xxh3_64(first_line.trim_ascii_end());
+        let loaded = self.files.entry(name.into()).or_default();
+        let mut hasher = Hashing(Box::default());
+        file.rewind().with_context(unreadable)?;
+        let mut known = BufReader::with_capacity(256 << 10, Read::take(&*file, loaded.prefix.bytes));
+        let bytes = io::copy(&mut known, &mut hasher).with_context(unreadable)?;
+        if bytes == loaded.prefix.bytes && (bytes == 0 || hasher.0.digest() == loaded.prefix.hash) {
+            loaded.head = head;
+            return Ok(Lines::after(loaded.prefix, hasher.0));
+        }
+        if loaded.head == head {
+            return Err(usage(format!(
+                "{} has changed within the {} lines that an earlier run loaded, so its new lines cannot be told \
+                 from the old. To add all of it again use `stylus produce`; to start over, use a new data folder",
+                path.display(),
+                loaded.prefix.lines
+            )));
+        }
+        tracing::warn!("{} is not the file that an earlier run loaded; adding all of it", path.display());
+        *loaded = Loaded { head, prefix: Prefix::default() };
+        file.rewind().with_context(unreadable)?;
+        Ok(Lines::default())
+    }
+
+    /// The commit of `appends`, which bring the file `name` up to `prefix`.
+    pub(super) fn commit(&mut self, name: &str, prefix: Prefix, mut appends: Vec<Append>) -> anyhow::Result<Commit> {
+        self.files.entry(name.into()).or_default().prefix = prefix;
+        appends.push(journal::append(&self.journal, &FORMAT.encode(&self.files)?));
+        let at = self.next;
+        self.next = at.plus(1);
+        Ok(Commit {
+            guard: Guard::Journal { journal: self.journal.clone(), epoch: self.epoch, at, positions: Vec::new() },
+            appends,
+        })
+    }
+}
+
+struct Hashing(Box<Xxh3>);
+
+impl io::Write for Hashing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
