@@ -16,8 +16,9 @@ lint: setup ## Check formatting, and run Clippy with warnings denied
 	cargo fmt --all --check
 	cargo clippy $(FLAGS) --all-targets -- -D warnings
 
+# The demo cannot remove its own files after Ctrl-C.
 demo: build ## Run an example pipeline, kill a node and watch it recover
-	@"$(BIN)/demo" $(ARGS)
+	@files=$$(mktemp -d) && trap 'rm -rf "$$files"' EXIT INT && TMPDIR="$$files" "$(BIN)/demo"
 
 bench: build ## Measure throughput and memory beside DuckDB; ARGS=--help lists the options
 	@python=$$(ops/setup/duckdb.sh) && "$(BIN)/bench" --duckdb-python "$$python" $(ARGS)

@@ -5,6 +5,7 @@ pub mod http;
 pub mod pid;
 pub mod process;
 pub mod sandbox;
+pub mod traffic;
 pub mod wait;
 
 pub use pid::Pid;

@@ -1,0 +1,70 @@
+//! Stylus with default settings, timed from the start of `stylus run --drain` to its exit.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, io};
+
+use super::{Engine, output};
+use crate::Result;
+use crate::usage::{self, Usage};
+use crate::workload::{EVENTS_FILE, Workload};
+
+/// The data folder with the events in its log. Only copies of it are run.
+const LOADED: &str = "loaded";
+const DATA: &str = "data";
+
+/// What one run does, for a shell in the workload's folder.
+pub const BY_HAND: &str = "rm -rf data && cp -r loaded data && sync && ../../stylus run --drain --data data";
+
+pub struct Stylus {
+    pub binary: PathBuf,
+}
+
+impl Stylus {
+    fn command(&self, folder: &Path, data: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(arguments).args(["--data", data]).current_dir(folder);
+        for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"STYLUS_")) {
+            command.env_remove(name);
+        }
+        command
+    }
+}
+
+impl Engine for Stylus {
+    fn name(&self) -> String {
+        "Stylus".to_owned()
+    }
+
+    fn prepare(&self, workload: &Workload, folder: &Path) -> Result<()> {
+        fs::write(folder.join("pipeline.toml"), workload.pipeline)?;
+        // Without this folder, `produce` would try the default port, which may be anyone's broker.
+        fs::create_dir_all(folder.join(LOADED).join("broker"))?;
+        output(&mut self.command(folder, LOADED, &["produce", workload.source, EVENTS_FILE])).map(drop)
+    }
+
+    fn run(&self, _: &Workload, folder: &Path) -> Result<Usage> {
+        crate::remove(&folder.join(DATA))?;
+        copy(&folder.join(LOADED), &folder.join(DATA))?;
+        Ok(usage::measure(&mut self.command(folder, DATA, &["run", "--drain"]), folder)?.0)
+    }
+
+    fn results(&self, workload: &Workload, folder: &Path) -> Result<PathBuf> {
+        let path = folder.join("stylus.jsonl");
+        output(self.command(folder, DATA, &["consume", workload.results]).stdout(File::create(&path)?))?;
+        Ok(path)
+    }
+}
+
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    if !from.is_dir() {
+        return fs::copy(from, to).map(drop);
+    }
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        copy(&entry.path(), &to.join(entry.file_name()))?;
+    }
+    Ok(())
+}
