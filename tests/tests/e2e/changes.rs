@@ -1,0 +1,87 @@
+//! A changed query carries on where that is safe, and says how to go on where it is not.
+
+use serde_json::json;
+
+use crate::support::events::{self, Event, START, time};
+use crate::support::model::Model;
+use crate::support::pipeline::{node, source, windowed};
+use crate::support::project::{Project, assert_exit, stop};
+use crate::support::rows::{assert_mentions, assert_same};
+use crate::support::services::Services;
+
+#[test]
+fn a_changed_filter_keeps_its_position() {
+    let project = Project::new(&(source(1) + &node("picked", 1, "SELECT id FROM events WHERE n > 0")));
+    project.drain(&[Event::new(0, 0, "a", 1), Event::new(1, 0, "a", -1)]);
+    project.edit("n > 0", "n < 0");
+    project.drain(&[Event::new(2, 0, "a", 1), Event::new(3, 0, "a", -1)]);
+    assert_eq!(project.consume("picked"), [json!({ "id": 0 }), json!({ "id": 3 })]);
+}
+
+#[test]
+fn a_change_that_fits_the_state_needs_a_clean_stop_and_then_keeps_open_windows() {
+    let (project, events) = (Project::new(&windowed(1, 1)), events::disordered(50, 2_000));
+    let (before, after) = events.split_at(1_000);
+    project.edit("every = \"100ms\"", "every = \"1h\"");
+    let (plain, filtered) = ("\nGROUP BY", "\nWHERE n >= 0 GROUP BY");
+    let services = Services::new(&project);
+    let _broker = services.broker();
+    let node = services.node("totals");
+    project.produce(before);
+    project.await_caught_up("totals");
+    drop(node);
+
+    project.edit(plain, filtered);
+    let refused = assert_exit(2, services.shard("totals", 0).finish().unwrap());
+    assert_mentions(&refused.log, &["has changed", "stylus reset totals"]);
+
+    project.edit(filtered, plain);
+    stop(services.node("totals"));
+    project.edit(plain, filtered);
+    let _node = services.node("totals");
+    project.produce(after);
+    project.close_and_assert_totals(1, &Model::of(1, before).feed_where(after, |event| event.n >= 0));
+}
+
+#[test]
+fn a_change_that_does_not_fit_the_state_needs_a_reset() {
+    let project = Project::new(&windowed(2, 2));
+    project.drain(&[Event::new(0, 0, "a", 1), Event::new(1, 0, "a", 2)]);
+    project.edit("sum(n)", "max(n)");
+    assert_mentions(&project.exits(2, "run --drain").log, &["no longer fits", "stylus reset totals"]);
+    assert_mentions(&project.exits(2, "reset totals --keep-state").log, &["no longer fits"]);
+
+    project.run("reset totals");
+    project.drain(&[Event::new(2, 60, "a", 5), Event::new(3, 60, "a", 7)]);
+    let row = |start, total| json!({ "window_start": time(START + start), "name": "a", "hits": 2, "total": total });
+    assert_same(&project.consume("totals"), &[row(0, 3), row(60, 7)]);
+}
+
+#[test]
+fn a_copy_that_refuses_to_start_leaves_the_running_one_alone() {
+    let (project, events) = (Project::new(&windowed(1, 1)), events::disordered(51, 1_000));
+    let services = Services::new(&project);
+    let _broker = services.broker();
+    let running = services.node("totals");
+    project.produce(&events[..500]);
+    project.await_caught_up("totals");
+
+    project.edit("sum(n)", "max(n)");
+    assert_exit(2, services.shard("totals", 0).finish().unwrap());
+    project.produce(&events[500..]);
+    project.close_and_assert_totals(1, &Model::of(1, &events));
+    stop(running);
+}
+
+#[test]
+fn another_number_of_shards_is_refused() {
+    let project = Project::new(&windowed(2, 1));
+    project.drain(&[Event::new(0, 0, "a", 1)]);
+    project.edit("shards = 1", "shards = 2");
+    assert_mentions(&project.exits(2, "run --drain").log, &["totals"]);
+
+    // The refusal has changed nothing.
+    project.edit("shards = 2", "shards = 1");
+    project.run("run --drain");
+    assert_eq!(project.consume("totals").len(), 1);
+}

@@ -1,0 +1,20 @@
+//! End-to-end tests: the real command, in real processes, against a naive model.
+//! They are one binary, so that they link once.
+
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod support;
+
+mod changes;
+mod chaos;
+mod clients;
+mod drains;
+mod files;
+mod idle;
+mod memory;
+mod metrics;
+mod mistakes;
+mod queries;
+mod recovery;
+mod rejects;
+mod supervisor;
