@@ -22,6 +22,7 @@ pub(crate) fn run<F: Future<Output = anyhow::Result<()>>>(
     command: impl FnOnce() -> F + Send + 'static,
 ) -> anyhow::Result<()> {
     end_with_supervisor()?;
+    share_freed_memory();
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
     log.event_format(Line { label }).try_init().map_err(|cause| anyhow!("cannot set up logging: {cause}"))?;
     let main = move || {
@@ -36,6 +37,17 @@ pub(crate) fn run<F: Future<Output = anyhow::Result<()>>>(
     };
     let main = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(main).context("cannot start a thread")?;
     main.join().unwrap_or_else(|_| Err(anyhow!("stopped by a bug; please report the lines above")))
+}
+
+/// glibc gives each thread an arena of its own, and each arena keeps what was freed in it. Steps move
+/// between threads, so that multiplies the memory that a process holds.
+#[expect(unsafe_code, reason = "glibc's settings have no safe wrapper")]
+fn share_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes two integers, and no other thread has been started.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
 }
 
 /// Has the kernel kill a child of `run` when `run` ends, however that ends.

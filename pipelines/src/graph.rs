@@ -34,6 +34,8 @@ pub struct PlannedNode {
     pub columns: Vec<Column>,
     /// Those that keep event time.
     pub times: Vec<String>,
+    /// The columns that identify a result, apart from its window; none if results are not keyed.
+    pub key: Vec<String>,
     query: Query,
 }
 
@@ -103,7 +105,15 @@ fn plan_node(file: &File, entry: &NodeEntry, catalog: &mut Catalog) -> Result<Pl
     let result = query.describe(&mut node)?;
     let (columns, times) = (result.columns.clone(), result.times());
     catalog.add(result);
-    Ok(PlannedNode { node, budget: Budget::new(entry.memory_bytes), reads: query.reads(), columns, times, query })
+    Ok(PlannedNode {
+        node,
+        budget: Budget::new(entry.memory_bytes),
+        reads: query.reads(),
+        columns,
+        times,
+        key: Vec::new(),
+        query,
+    })
 }
 
 fn refuse_cycle(path: &[&NodeEntry], next: &str) -> Result<(), Error> {

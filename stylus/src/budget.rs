@@ -49,6 +49,6 @@ impl Budget {
 
     /// RocksDB's block cache, which also holds its indexes and filters.
     pub(crate) fn block_cache_bytes(self) -> usize {
-        self.bytes / 32
+        self.bytes / 10
     }
 }

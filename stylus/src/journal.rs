@@ -76,7 +76,7 @@ pub struct Reading {
     pub borrowed: Option<Timestamp>,
     /// The last drain that every partition has reached.
     pub drained: DrainNumber,
-    /// That drain was reached in this step, or is still being carried out.
+    /// That drain had not been completed by the whole shard before this step.
     pub draining: bool,
 }
 

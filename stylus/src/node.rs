@@ -58,8 +58,14 @@ pub enum Origin {
         /// That journal.
         journal: StreamConfig,
     },
+    /// Producers outside, as a table: every shard reads all of it, and ahead of the other inputs. Tables
+    /// come first among a node's inputs.
+    Table,
     /// This node's own shards, through [`Node::repartition`].
-    Repartition,
+    Repartition {
+        /// From 1. Its rows follow only from inputs of earlier rounds; those from outside are round 0.
+        round: u8,
+    },
 }
 
 /// How a source's watermark is worked out.
@@ -84,8 +90,8 @@ pub struct Output {
     pub columns: Vec<Column>,
     /// The time columns that have watermarks.
     pub times: Vec<String>,
-    /// Whether it is the node's [`Node::repartition`] stream.
-    pub repartitions: bool,
+    /// Its round, if it is one of the node's [`Node::repartition`] streams.
+    pub round: Option<u8>,
 }
 
 impl Node {
@@ -104,10 +110,10 @@ impl Node {
         self.owned(".rejects", self.shards)
     }
 
-    /// The stream through which shards send each other rows. Each pair of shards has a partition, so
+    /// A stream through which shards send each other rows. Each pair of shards has a partition, so
     /// that every partition has one writer, whose journal gives its watermark.
-    pub fn repartition(&self) -> StreamConfig {
-        self.owned(".repartition", self.shards * self.shards)
+    pub fn repartition(&self, round: u8) -> StreamConfig {
+        self.owned(&format!(".repartition-{round}"), self.shards * self.shards)
     }
 
     fn owned(&self, suffix: &str, partitions: u32) -> StreamConfig {
@@ -135,12 +141,12 @@ impl Node {
     /// The partitions of `input` that `shard` reads, each with the journal of its writer if it has one.
     pub(crate) fn assigned(&self, input: &Input, shard: u32) -> Vec<(PartitionId, Option<PartitionId>)> {
         let writer = |partition: u32| match &input.origin {
-            Origin::Source(_) => None,
+            Origin::Source(_) | Origin::Table => None,
             Origin::Node { journal } => Some(PartitionId::new(&journal.name, partition)),
-            Origin::Repartition => Some(self.journal_of(partition / self.shards)),
+            Origin::Repartition { .. } => Some(self.journal_of(partition / self.shards)),
         };
         (0..input.stream.partitions)
-            .filter(|partition| partition % self.shards == shard)
+            .filter(|partition| partition % self.shards == shard || matches!(input.origin, Origin::Table))
             .map(|partition| (PartitionId::new(&input.stream.name, partition), writer(partition)))
             .collect()
     }
@@ -177,6 +183,11 @@ impl Node {
 impl Input {
     /// Whether the node's own shards write it.
     pub(crate) fn repartitions(&self) -> bool {
-        matches!(self.origin, Origin::Repartition)
+        self.round() > 0
+    }
+
+    /// When it is drained, among the node's inputs.
+    pub(crate) fn round(&self) -> u8 {
+        if let Origin::Repartition { round } = self.origin { round } else { 0 }
     }
 }

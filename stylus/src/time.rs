@@ -54,7 +54,8 @@ pub(crate) fn raise(input: &Input, reading: &Reading, times: &mut InputTimes) {
         let reached = match &input.origin {
             _ if reading.places.is_empty() => Timestamp::MAX,
             Origin::Source(rules) => source_watermark(rules, reading, times),
-            Origin::Node { .. } | Origin::Repartition => {
+            Origin::Table => Timestamp::MAX,
+            Origin::Node { .. } | Origin::Repartition { .. } => {
                 let marked = reading.places.values().map(|place| watermark(&place.watermarks, column));
                 marked.min().unwrap_or(Timestamp::MAX)
             }

@@ -36,7 +36,7 @@ pub struct File {
     pub checkpoint_every: Duration,
     /// The time between uploads.
     pub upload_every: Duration,
-    /// The streams written from outside.
+    /// The streams written from outside, tables among them.
     pub sources: Vec<Source>,
     /// Put before each name on the broker.
     prefix: String,
@@ -53,6 +53,8 @@ pub(crate) struct NodeEntry {
     pub(crate) shards: u32,
     pub(crate) memory_bytes: usize,
     pub(crate) retention: Retention,
+    /// How long, in event time, a key outside any window is remembered.
+    pub(crate) ttl: Option<Duration>,
 }
 
 impl File {
@@ -66,7 +68,7 @@ impl File {
         let text = Text::new(path, content, environment)?;
         let root = text.parse()?;
         let top = Table::root(&text, root.get_ref());
-        top.allow(&["name", "broker", "prefix", "memory", "checkpoints", "streams", "nodes"], &["tables"])?;
+        top.allow(&["name", "broker", "prefix", "memory", "checkpoints", "streams", "tables", "nodes"], &[])?;
         let folder = path.parent().map(Path::to_path_buf).unwrap_or_default();
         let checkpoints = top.table("checkpoints")?;
         checkpoints.allow(&["store", "every", "upload_every"], &[])?;
@@ -85,6 +87,12 @@ impl File {
         for (name, table) in top.table("streams")?.named_tables("stream")? {
             file.sources.push(Source::read(&name, file.stream_name(&name), &table)?);
         }
+        for (name, table) in top.table("tables")?.named_tables("table")? {
+            if file.sources.iter().any(|source| source.name == name) {
+                return Err(table.error("a stream has this name too"));
+            }
+            file.sources.push(Source::read_table(&name, file.stream_name(&name), &table)?);
+        }
         let memory_bytes = top.or("memory", Budget::DEFAULT_BYTES, memory)?;
         for (name, table) in top.table("nodes")?.named_tables("node")? {
             if file.sources.iter().any(|source| source.name == name) {
@@ -102,7 +110,7 @@ impl File {
 }
 
 fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> Result<NodeEntry, Error> {
-    let keys = ["sql", "sql_file", "shards", "memory", "retention", "semantics"];
+    let keys = ["sql", "sql_file", "shards", "memory", "retention", "ttl", "semantics"];
     table.allow(&keys, &["processor", "python", "command", "inputs", "state"])?;
     let semantics = table.table("semantics")?;
     semantics.allow(&["state", "output"], &[])?;
@@ -127,6 +135,7 @@ fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> 
         shards: table.or("shards", 1, |value| value.count(MAX_SHARDS))?,
         memory_bytes: table.or("memory", memory_bytes, memory)?,
         retention: table.or("retention", units::DEFAULT_RETENTION, units::retention)?,
+        ttl: table.get("ttl").map(units::interval).transpose()?,
     })
 }
 

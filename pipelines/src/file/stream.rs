@@ -28,9 +28,22 @@ pub struct Source {
     pub time: Option<String>,
     /// How its watermark is worked out.
     pub rules: SourceTime,
+    /// It is declared under `[tables]`: the newest record for each key can be looked up.
+    pub is_table: bool,
 }
 
 impl Source {
+    /// A table's records are kept for ever by default: the newest for a key may be very old.
+    pub(super) fn read_table(name: &str, on_broker: String, table: &Table<'_>) -> Result<Self, Error> {
+        table.allow(&["columns", "key", "partitions", "retention", "format"], &["broker", "nulls"])?;
+        table.require("key", "name the column that identifies a row")?;
+        let mut source = Self { is_table: true, ..Self::read(name, on_broker, table)? };
+        if table.get("retention").is_none() {
+            source.stream.retention.age = None;
+        }
+        Ok(source)
+    }
+
     pub(super) fn read(name: &str, on_broker: String, table: &Table<'_>) -> Result<Self, Error> {
         let keys = ["columns", "partitions", "key", "time", "lateness", "idle", "max_ahead", "retention", "format"];
         table.allow(&keys, &["broker", "confidence", "nulls"])?;
@@ -60,6 +73,7 @@ impl Source {
                 idle: table.or("idle", Duration::from_secs(60), units::interval)?,
             },
             time,
+            is_table: false,
             columns,
         })
     }

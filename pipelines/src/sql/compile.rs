@@ -60,7 +60,7 @@ pub(super) fn compile(plan: &LogicalPlan, node: &Node) -> Result<Compiled, Fault
         columns.push(Column::new(name, kind));
     }
     let times = columns.iter().zip(&roles).filter(|(_, role)| role.is_time()).map(|(it, _)| it.name.clone()).collect();
-    let mut outputs = vec![Output { stream: node.output(), columns: columns.clone(), times, repartitions: false }];
+    let mut outputs = vec![Output { stream: node.output(), columns: columns.clone(), times, round: None }];
     outputs.extend(compiler.repartitions);
     let layout = compiler.layouts.join("; ");
     Ok(Compiled { tree, inputs: compiler.inputs, outputs, layout, result: (columns, roles) })
@@ -157,14 +157,14 @@ impl Compiler<'_> {
         if self.node.shards == 1 {
             return Ok((0, None));
         }
-        let (stream, times) = (self.node.repartition(), vec!["time".to_owned()]);
+        let (stream, times) = (self.node.repartition(1), vec!["time".to_owned()]);
         self.inputs.push(Input {
             stream: stream.clone(),
             columns: Vec::new(),
             times: times.clone(),
-            origin: Origin::Repartition,
+            origin: Origin::Repartition { round: 1 },
         });
-        self.repartitions.push(Output { stream, columns: Vec::new(), times, repartitions: true });
+        self.repartitions.push(Output { stream, columns: Vec::new(), times, round: Some(1) });
         Ok((0, Some(Exchange { input: self.inputs.len() - 1, output: self.repartitions.len() })))
     }
 }

@@ -69,7 +69,7 @@ pub(crate) fn decode(input: &Input, batches: &[Batch]) -> Result<Decoded> {
             }
             offsets.push(record.offset);
             // Only our own nodes' headers are believed.
-            if source.is_none() {
+            if matches!(input.origin, Origin::Node { .. }) {
                 read_headers(&record, &input.times, &mut timing);
             }
         }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use chrono::format::{Parsed, StrftimeItems};
-use chrono::{DateTime, Datelike, NaiveTime, TimeZone, Timelike, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, TimeDelta, TimeZone, Timelike, Utc};
 use chrono_tz::Tz;
 
 use crate::Timestamp;
@@ -12,9 +12,8 @@ use crate::Timestamp;
 /// The years 1 to 9999, which RFC 3339 can write.
 const RANGE: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
 
-/// ISO 8601 forms that Arrow's fast parser refuses: no seconds, a space before the offset, or a local
-/// time that a change of clocks repeats.
-const RARE_FORMATS: [&str; 4] =
+/// ISO 8601 for local times, and in the forms that Arrow refuses: no seconds, or a space before the offset.
+const ISO_FORMATS: [&str; 4] =
     ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f %#z", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M %#z"];
 
 /// How a column's timestamps are written. The default takes ISO 8601 and numbers since 1970.
@@ -90,13 +89,14 @@ impl Spelling {
     }
 
     fn iso(&self, text: &str) -> Option<i64> {
-        let parsed = match &self.zone {
-            None => string_to_datetime(&Utc, text).map(|time| time.timestamp_micros()),
-            Some(zone) => string_to_datetime(zone, text).map(|time| time.timestamp_micros()),
-        };
-        parsed.ok().or_else(|| {
+        let by_format = || {
             let spaced = text.replacen(['T', 't'], " ", 1);
-            RARE_FORMATS.iter().find_map(|format| self.formatted(&spaced, format))
+            ISO_FORMATS.iter().find_map(|format| self.formatted(&spaced, format))
+        };
+        usual(text.as_bytes()).or_else(|| match &self.zone {
+            None => string_to_datetime(&Utc, text).map(|time| time.timestamp_micros()).ok().or_else(by_format),
+            // Our rule for changes of clocks comes first, so that it is the same with and without a format.
+            Some(zone) => by_format().or_else(|| Some(string_to_datetime(zone, text).ok()?.timestamp_micros())),
         })
     }
 
@@ -113,8 +113,33 @@ impl Spelling {
             parsed.to_naive_time().ok()?
         };
         let local = parsed.to_naive_date().ok()?.and_time(time);
-        Some(self.zone.unwrap_or(Tz::UTC).from_local_datetime(&local).earliest()?.timestamp_micros())
+        // A time that a change of clocks repeats is its first; one that it skips is read on the old clock.
+        let first =
+            |local| Some(self.zone.unwrap_or(Tz::UTC).from_local_datetime(&local).earliest()?.timestamp_micros());
+        first(local).or_else(|| Some(first(local.checked_sub_signed(TimeDelta::days(1))?)? + 86_400_000_000))
     }
+}
+
+/// `2024-03-01T10:00:01.5Z`, which nearly all records use. General parsers take a tenth of a node's time on it.
+#[inline]
+fn usual(text: &[u8]) -> Option<i64> {
+    let [y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1, b'T', h0, h1, b':', n0, n1, b':', s0, s1, ref rest @ .., b'Z'] =
+        *text
+    else {
+        return None;
+    };
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0, |sum: u32, digit| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0')))
+    };
+    let micros = match rest {
+        [] => 0,
+        [b'.', digits @ ..] if (1..=6).contains(&digits.len()) => number(digits)? * 10_u32.pow(6 - digits.len() as u32),
+        _ => return None,
+    };
+    let date =
+        NaiveDate::from_ymd_opt(number(&[y0, y1, y2, y3])?.cast_signed(), number(&[m0, m1])?, number(&[d0, d1])?)?;
+    let time = date.and_hms_micro_opt(number(&[h0, h1])?, number(&[n0, n1])?, number(&[s0, s1])?, micros)?;
+    Some(time.and_utc().timestamp_micros())
 }
 
 /// Appends `time` as RFC 3339 in UTC, with no, three or six decimals. False if it is out of range.

@@ -2,7 +2,7 @@
 //!
 //! A drain goes in rounds. Every partition stops at the drain's mark until all have reached it. The
 //! inputs from outside the node then drain together, which lets the processor send its last rows to
-//! the other shards; the repartition input drains once every shard has done so; and only then do the
+//! the other shards; each repartition input drains once every shard has done so; and only then do the
 //! inputs from outside go on.
 
 use std::sync::Arc;
@@ -122,10 +122,10 @@ impl Cutter {
 
     fn reading(&self, input: usize, barrier: Barrier<'_>) -> Reading {
         let inputs = &self.node.inputs;
-        let in_round = |lane: &&Lane| inputs[lane.input].repartitions() == inputs[input].repartitions();
+        let in_round = |lane: &&Lane| inputs[lane.input].round() == inputs[input].round();
         let round_is_over =
             barrier.drain.is_some() && self.lanes.iter().filter(in_round).all(|lane| lane.has_reached(barrier));
-        let draining = round_is_over && self.readings[input].drained < barrier.number;
+        let draining = round_is_over || self.readings[input].drained >= barrier.number;
         let lanes = self.lanes.iter().filter(|lane| lane.input == input);
         Reading {
             places: lanes.map(|lane| (lane.id.partition, lane.place.clone())).collect(),
@@ -142,5 +142,5 @@ fn is_news((now, before): (&Reading, &Reading)) -> bool {
     let differs = |(partition, place): (&u32, &Place)| {
         before.places.get(partition).is_none_or(|old| old.idle != place.idle || old.watermarks != place.watermarks)
     };
-    now.draining || now.borrowed != before.borrowed || now.places.iter().any(differs)
+    now.drained != before.drained || now.borrowed != before.borrowed || now.places.iter().any(differs)
 }

@@ -260,14 +260,14 @@ fn mark(node: &Node, advance: &Advance, sealed: &Sealed, entry: &mut Entry) -> u
         for (partition, records) in sealed.records.iter().filter(|(id, _)| id.stream == output.stream.name) {
             let end = mark.ends.entry(partition.partition).or_default();
             *end = end.plus(*records);
-            results += if output.repartitions { 0 } else { *records };
+            results += if output.round.is_some() { 0 } else { *records };
         }
         for (column, &watermark) in output.times.iter().zip(advance.watermarks.get(index).into_iter().flatten()) {
             mark.watermarks.insert(column.clone(), watermark.max(time::watermark(&mark.watermarks, column)));
         }
         if !advance.pending {
-            // What the shards send each other is complete one round before the results are.
-            let feeding = node.inputs.iter().filter(|input| !(output.repartitions && input.repartitions()));
+            // What the shards send each other is complete once the earlier rounds are.
+            let feeding = node.inputs.iter().filter(|input| output.round.is_none_or(|round| input.round() < round));
             let readings = feeding.filter_map(|input| entry.step.inputs.get(&input.stream.name));
             mark.drained = readings.map(|reading| reading.drained).min().unwrap_or_default();
         }

@@ -15,7 +15,7 @@ const DAY_MICROS: i64 = 86_400_000_000;
 
 thread_local! {
     /// DataFusion hands a function nothing but its arguments, so the processor leaves these here.
-    static STEP: RefCell<(Timestamp, fastrand::Rng)> = RefCell::new((Timestamp(0), fastrand::Rng::with_seed(0)));
+    static STEP: RefCell<(Timestamp, fastrand::Rng)> = const { RefCell::new((Timestamp(0), fastrand::Rng::with_seed(0))) };
 }
 
 /// Sets the clock and the seed for what this thread evaluates next.
