@@ -4,6 +4,8 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::{fmt, io};
 
+use stylus_client::Error::Refused;
+
 /// The status of a process that would fail in the same way if it were started again.
 pub(crate) const REFUSED: u8 = 2;
 
@@ -31,8 +33,8 @@ pub(crate) fn status(label: &str, outcome: anyhow::Result<()>) -> ExitCode {
     let _ = io::stderr().write_all(format!("{label}: error: {error:#}\n").as_bytes());
     let is_refusal = error.is::<Usage>()
         || error.is::<stylus_pipelines::Error>()
-        || matches!(error.downcast_ref(), Some(stylus::Error::Refused(_)))
-        || matches!(error.downcast_ref(), Some(stylus_client::Error::Refused(_)));
+        || matches!(error.downcast_ref(), Some(stylus::Error::Refused(_) | stylus::Error::Log(Refused(_))))
+        || matches!(error.downcast_ref(), Some(Refused(_)));
     ExitCode::from(if is_refusal { REFUSED } else { 1 })
 }
 

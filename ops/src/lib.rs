@@ -5,6 +5,7 @@ mod commands;
 mod connect;
 mod data;
 mod exit;
+mod fit;
 mod monitor;
 mod process;
 mod project;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::monitor::table::count;
 use crate::project::Project;
 use crate::transfer::load::{Loader, Origin};
-use crate::{cli, connect};
+use crate::{cli, connect, fit};
 
 pub(crate) async fn run(project: &Project, options: cli::Produce) -> anyhow::Result<()> {
     let source = project.pipeline.as_ref().map(|_| project.source(&options.stream)).transpose()?;
@@ -13,6 +13,7 @@ pub(crate) async fn run(project: &Project, options: cli::Produce) -> anyhow::Res
     // All are checked first, so that a mistyped name does not leave half a load.
     let origins = paths.iter().map(|path| Origin::check(path)).collect::<anyhow::Result<Vec<_>>>()?;
     connect::with(project, async |log| {
+        fit::named(project, &log, |name| name == options.stream).await?;
         let stream = match source {
             Some(source) => stylus::log::ensure(&log, source.stream.clone()).await?,
             None => log.stream(&options.stream).await?,

@@ -1,11 +1,12 @@
 //! `stylus reset`.
 
 use crate::project::Project;
-use crate::{cli, connect};
+use crate::{cli, connect, fit};
 
 pub(crate) async fn run(project: &Project, options: cli::Reset) -> anyhow::Result<()> {
     let planned = project.node(&options.node)?;
     connect::with(project, async |log| {
+        fit::node(project, &log, planned).await?;
         let registry = prometheus::Registry::new();
         let shard = |number| Ok((project.shard(planned, number, log.clone(), &registry)?, planned.processor()?));
         let shards = (0..planned.node.shards).map(shard).collect::<anyhow::Result<_>>()?;

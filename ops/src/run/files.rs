@@ -19,12 +19,13 @@ pub(super) struct Files<'a> {
     /// A stream's files are loaded in the order given.
     inputs: Vec<(&'a Source, Vec<Origin>)>,
     outputs: Vec<(StreamConfig, PathBuf)>,
+    drain: bool,
 }
 
 impl<'a> Files<'a> {
     /// Finds what is wrong with the flags before anything starts.
     pub(super) fn check(project: &'a Project, options: &cli::Run) -> anyhow::Result<Self> {
-        let mut files = Self { inputs: Vec::new(), outputs: Vec::new() };
+        let mut files = Self { inputs: Vec::new(), outputs: Vec::new(), drain: options.drain };
         for Binding { stream, path } in &options.input {
             let (source, origin) = (project.source(stream)?, Origin::check(path)?);
             match files.inputs.iter_mut().find(|(known, _)| known.name == source.name) {
@@ -51,7 +52,7 @@ impl<'a> Files<'a> {
         let folder = &project.pipeline()?.file.folder;
         let load = async |(source, origins): &(&Source, Vec<Origin>)| {
             let stream = stylus::log::ensure(log, source.stream.clone()).await?;
-            let mut loader = Loader::resuming(log.clone(), &stream, source.key.clone(), folder).await?;
+            let mut loader = Loader::resuming(log.clone(), &stream, source.key.clone(), folder, self.drain).await?;
             for origin in origins {
                 let before = loader.records();
                 loader.load(origin).await?;

@@ -6,6 +6,8 @@ mod files;
 mod supervisor;
 
 use std::ffi::OsString;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -20,13 +22,14 @@ use crate::commands::broker::listen;
 use crate::data::Lock;
 use crate::monitor::http::{self, Endpoints};
 use crate::project::Project;
-use crate::{cli, connect, process};
+use crate::transfer::mirror;
+use crate::{cli, connect, fit, process};
 
 /// How long the outputs have to complete after a signal, in case the broker is away.
 const OUTPUT_GRACE: Duration = Duration::from_secs(20);
 
 pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<()> {
-    let signal = process::stop_signal()?;
+    let mut signal = std::pin::pin!(process::stop_signal()?);
     let pipeline = project.pipeline()?;
     let files = Files::check(project, &options)?;
     project.store()?;
@@ -38,9 +41,20 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
     // A drain must end, so it does not wait for ever for a broker that nobody here restarts.
     let log = connect::client(&address, (options.drain && announced.is_none()).then_some(connect::PATIENCE));
     let scraped = log.clone();
-    let endpoints = Endpoints::new(supervisor.all_running()).with_registry(registry);
+    let (has_started, all_running) = (Arc::new(AtomicBool::new(false)), supervisor.all_running());
+    let started = has_started.clone();
+    let endpoints = Endpoints::new(move || started.load(Ordering::Relaxed) && all_running()).with_registry(registry);
     http::serve(&options.http, endpoints.with_shards(move || Some(scraped.clone()), Some(pipeline.file.name.clone())))
         .await?;
+    let early_end = tokio::select! {
+        error = supervisor.gave_up() => Some(Err(error)),
+        checked = check_against_log(project, &options, &log) => checked.err().map(Err),
+        () = &mut signal => Some(interrupted(options.drain)),
+    };
+    if let Some(outcome) = early_end {
+        supervisor.stop_broker().await;
+        return outcome;
+    }
     for node in pipeline.nodes.iter().map(|planned| &planned.node) {
         for shard in 0..node.shards {
             let mut arguments =
@@ -49,6 +63,7 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
             supervisor.start(Child::Shard { node: node.name.clone(), shard }, arguments)?;
         }
     }
+    has_started.store(true, Ordering::Relaxed);
 
     let (complete_outputs, completing) = tokio::sync::oneshot::channel::<()>();
     let mut outputs = files.write(project, &log, completing.map(drop).shared());
@@ -70,6 +85,15 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
     };
     supervisor.stop_broker().await;
     outcome
+}
+
+/// The refusals that only the log can tell of. They come before any shard starts or any line is loaded.
+async fn check_against_log(project: &Project, options: &cli::Run, log: &Client) -> anyhow::Result<()> {
+    fit::pipeline(project, log).await?;
+    for output in &options.output {
+        mirror::check(log, &project.stream(&output.stream)?.name, &output.path, &project.data).await?;
+    }
+    Ok(())
 }
 
 /// Loads the inputs, and then drains or else waits for ever. The inner error is of lines that were

@@ -194,6 +194,8 @@ fn has_failed(status: ExitStatus) -> bool {
 async fn terminate(mut process: tokio::process::Child) -> anyhow::Result<()> {
     if let Some(pid) = process.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
         kill_process(pid, Signal::TERM)?;
+        // A stopped process hears no SIGTERM until it goes on.
+        kill_process(pid, Signal::CONT)?;
     }
     if tokio::time::timeout(GRACE + Duration::from_secs(2), process.wait()).await.is_err() {
         process.kill().await?;

@@ -1,10 +1,13 @@
 //! Bytes into lines, in bounded memory, keeping count of how far the whole lines reach.
 
+use jiter::Jiter;
 use serde::{Deserialize, Serialize};
 use stylus_client::limits::RECORD_BYTES;
 use xxhash_rust::xxh3::Xxh3;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// Room for a record, a byte-order mark, a carriage return, and one byte too many.
+pub(super) const KEPT_BYTES: usize = RECORD_BYTES + 5;
 
 /// The start of a file, up to the end of a line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +61,11 @@ impl Lines {
         self.keep(rest);
     }
 
+    /// Whether the bytes so far stop in the middle of a record.
+    pub(super) fn is_torn(&self) -> bool {
+        is_torn(&self.partial)
+    }
+
     /// The input has ended, and its last line needs no line end.
     pub(super) fn finish(&mut self, each: &mut impl FnMut(Line<'_>)) {
         if !self.partial.is_empty() {
@@ -76,8 +84,7 @@ impl Lines {
     }
 
     fn keep(&mut self, bytes: &[u8]) {
-        // Room for a byte-order mark, a carriage return, and one byte too many.
-        let room = (RECORD_BYTES + 5).saturating_sub(self.partial.len());
+        let room = KEPT_BYTES.saturating_sub(self.partial.len());
         self.partial.extend_from_slice(&bytes[..bytes.len().min(room)]);
     }
 
@@ -99,6 +106,13 @@ impl Lines {
         }
         self.partial.clear();
     }
+}
+
+/// Whether a line that has no line end may be half written. One that is too long cannot get better.
+pub(super) fn is_torn(line: &[u8]) -> bool {
+    let record = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
+    let mut json = Jiter::new(record);
+    line.len() < KEPT_BYTES && !record.is_empty() && json.next_skip().and_then(|()| json.finish()).is_err()
 }
 
 /// What a file that starts with `head` is, if it is plainly not lines of UTF-8, and how to convert it.

@@ -37,6 +37,8 @@ pub(crate) struct Loader {
     sequence: u64,
     /// With the folder to which file names are relative, so that a project can be moved.
     progress: Option<(Progress, PathBuf)>,
+    /// A file's half-written last line is appended, and not left for a later run.
+    is_final: bool,
     records: u64,
     too_long: u64,
 }
@@ -75,7 +77,8 @@ impl Loader {
     /// A loader that appends all that it is given.
     pub(crate) fn new(log: Client, stream: &StreamInfo, key: Option<String>) -> Self {
         let partitioner = Partitioner::new(stream, key);
-        Self { log, partitioner, producer: fastrand::u64(..), sequence: 0, progress: None, records: 0, too_long: 0 }
+        let producer = fastrand::u64(..);
+        Self { log, partitioner, producer, sequence: 0, progress: None, is_final: true, records: 0, too_long: 0 }
     }
 
     /// A loader that appends only what no earlier one has.
@@ -84,12 +87,13 @@ impl Loader {
         stream: &StreamInfo,
         key: Option<String>,
         folder: &Path,
+        is_final: bool,
     ) -> anyhow::Result<Self> {
         let progress = Progress::claim(&log, &stream.config).await?;
         // Only now that earlier loaders are fenced does the stream's length stand still.
         let stream = log.stream(&stream.config.name).await?;
         let folder = Path::new(".").join(folder).canonicalize().unwrap_or_default();
-        Ok(Self { progress: Some((progress, folder)), ..Self::new(log, &stream, key) })
+        Ok(Self { progress: Some((progress, folder)), is_final, ..Self::new(log, &stream, key) })
     }
 
     /// The records appended so far.
@@ -127,7 +131,10 @@ impl Loader {
                     Err(cause) => fault = Some(cause),
                 }
             }
-            if has_ended {
+            if has_ended && name.is_some() && !self.is_final && lines.is_torn() {
+                let number = lines.whole().lines + 1;
+                tracing::warn!("{origin}:{number}: the last line is half written, and is left for a later run");
+            } else if has_ended {
                 lines.finish(&mut each);
             }
             let appends = self.partitioner.take();

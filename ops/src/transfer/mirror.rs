@@ -2,7 +2,7 @@
 //!
 //! A note in the data folder says how much of the file stands for which offsets. A later run cuts the
 //! file back to that and goes on, so it keeps records that retention has since deleted. If the note does
-//! not fit the file, the file is written anew.
+//! not fit the file, the file is written anew, unless [`check`] finds that this could lose records.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -16,13 +16,14 @@ use serde::{Deserialize, Serialize};
 use stylus::versioned::Format;
 use stylus::{LogId, Offset};
 use stylus_client::Client;
-use stylus_client::protocol::StreamConfig;
+use stylus_client::protocol::{StreamConfig, StreamInfo};
 use tokio::task::block_in_place;
 use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::tail::Tail;
 use crate::data::Data;
+use crate::exit::usage;
 
 const FORMAT: Format = Format { name: "note on an output file", version: 1 };
 const NOTE_EVERY: Duration = Duration::from_secs(5);
@@ -48,6 +49,38 @@ struct Note {
     end_hash: u64,
 }
 
+impl Note {
+    fn read(path: &Path) -> io::Result<Option<Self>> {
+        match fs::read(path).ok().map(|bytes| FORMAT.decode::<Self>(&bytes)) {
+            Some(Err(newer @ stylus::Error::Refused(_))) => Err(io::Error::other(newer)),
+            note => Ok(note.and_then(Result::ok)),
+        }
+    }
+
+    fn fits(&self, file: &File) -> bool {
+        end_hash(file, self.bytes).is_ok_and(|hash| hash == self.end_hash)
+    }
+}
+
+/// Refuses a file that an earlier run wrote, if writing it anew could destroy the last copy of records.
+pub(crate) async fn check(log: &Client, stream: &str, path: &Path, data: &Data) -> anyhow::Result<()> {
+    if is_standard_output(path) || !path.metadata().is_ok_and(|kind| kind.is_file() && kind.len() > 0) {
+        return Ok(());
+    }
+    let read = || io::Result::Ok((File::open(path)?, Note::read(&note_path(path, stream, data)?)?));
+    let (file, note) = read().with_context(|| format!("cannot write to {}", path.display()))?;
+    let Some(note) = note else { return Ok(()) };
+    let is_trimmed = |stream: StreamInfo| stream.partitions.iter().any(|extent| extent.start > Offset(0));
+    let why = if note.log != log.log_id().await? {
+        "an earlier run wrote it from another log, and this log does not have those records"
+    } else if !note.fits(&file) && stylus::log::find(log, stream).await?.is_some_and(is_trimmed) {
+        "it has changed since an earlier run wrote it, and retention has deleted the stream's first records"
+    } else {
+        return Ok(());
+    };
+    Err(usage(format!("--output would empty {}: {why}. Move the file, or name another", path.display())))
+}
+
 impl Mirror {
     /// `-` is standard output.
     pub(crate) async fn open(log: Client, stream: StreamConfig, path: PathBuf, data: Data) -> anyhow::Result<Self> {
@@ -71,6 +104,8 @@ impl Mirror {
     /// Follows the stream until `stop` resolves, and then writes the rest of it.
     pub(crate) async fn run(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         let mut stop = std::pin::pin!(stop);
+        // At once, so that the file is known as ours however soon this run is killed.
+        self.write(&[], true)?;
         let mut noted = Instant::now();
         loop {
             let lines = tokio::select! {
@@ -120,7 +155,7 @@ fn open(
     log: LogId,
     data: &Data,
 ) -> io::Result<(File, Option<PathBuf>, Option<Vec<Offset>>)> {
-    if path == Path::new("-") || path == Path::new("/dev/stdout") {
+    if is_standard_output(path) {
         return Ok((io::stdout().as_fd().try_clone_to_owned()?.into(), None, None));
     }
     if path.metadata().is_ok_and(|kind| !kind.is_file()) {
@@ -128,16 +163,19 @@ fn open(
     }
     let file = File::options().read(true).append(true).create(true).open(path)?;
     fs::create_dir_all(data.outputs())?;
-    let name = xxh3_64(format!("{stream} {}", path.canonicalize()?.display()).as_bytes());
-    let note_path = data.outputs().join(format!("{name:016x}"));
-    let note = match fs::read(&note_path).ok().map(|bytes| FORMAT.decode::<Note>(&bytes)) {
-        Some(Err(newer @ stylus::Error::Refused(_))) => return Err(io::Error::other(newer)),
-        note => note.and_then(Result::ok),
-    };
-    let note =
-        note.filter(|note| note.log == log && end_hash(&file, note.bytes).is_ok_and(|hash| hash == note.end_hash));
+    let note_path = note_path(path, stream, data)?;
+    let note = Note::read(&note_path)?.filter(|note| note.log == log && note.fits(&file));
     file.set_len(note.as_ref().map_or(0, |note| note.bytes))?;
     Ok((file, Some(note_path), note.map(|note| note.offsets)))
+}
+
+fn is_standard_output(path: &Path) -> bool {
+    path == Path::new("-") || path == Path::new("/dev/stdout")
+}
+
+fn note_path(file: &Path, stream: &str, data: &Data) -> io::Result<PathBuf> {
+    let name = xxh3_64(format!("{stream} {}", file.canonicalize()?.display()).as_bytes());
+    Ok(data.outputs().join(format!("{name:016x}")))
 }
 
 /// The hash of the end of the first `bytes` of `file`.

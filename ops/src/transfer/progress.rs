@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::Context;
@@ -14,7 +15,7 @@ use stylus_client::Client;
 use stylus_client::protocol::{Append, Commit, Guard, PartitionId, StreamConfig};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::lines::{Lines, Prefix};
+use super::lines::{KEPT_BYTES, Lines, Prefix, is_torn};
 use crate::exit::usage;
 
 const FORMAT: Format = Format { name: "list of loaded files", version: 1 };
@@ -53,13 +54,18 @@ impl Progress {
         BufReader::new(Read::take(&*file, HEAD_BYTES)).read_until(b'\n', &mut first_line).with_context(unreadable)?;
         let head = xxh3_64(first_line.trim_ascii_end());
         let loaded = self.files.entry(name.into()).or_default();
+        let torn = continued_line(file, loaded.prefix.bytes).with_context(unreadable)?;
+        let start = loaded.prefix.bytes - torn.len() as u64;
         let mut hasher = Hashing(Box::default());
         file.rewind().with_context(unreadable)?;
-        let mut known = BufReader::with_capacity(256 << 10, Read::take(&*file, loaded.prefix.bytes));
+        let mut known = BufReader::with_capacity(256 << 10, Read::take(&*file, start));
         let bytes = io::copy(&mut known, &mut hasher).with_context(unreadable)?;
-        if bytes == loaded.prefix.bytes && (bytes == 0 || hasher.0.digest() == loaded.prefix.hash) {
+        let mut whole = hasher.0.clone();
+        whole.update(&torn);
+        if bytes == start && (loaded.prefix.bytes == 0 || whole.digest() == loaded.prefix.hash) {
             loaded.head = head;
-            return Ok(Lines::after(loaded.prefix, hasher.0));
+            let lines = loaded.prefix.lines.saturating_sub(u64::from(!torn.is_empty()));
+            return Ok(Lines::after(Prefix { bytes, lines, hash: hasher.0.digest() }, hasher.0));
         }
         if loaded.head == head {
             return Err(usage(format!(
@@ -86,6 +92,24 @@ impl Progress {
             appends,
         })
     }
+}
+
+/// The half-written line that stops at `end`, if the file now has more of it; otherwise nothing. A drain
+/// appended that half, and only reading the line again from its start can make a record of it.
+fn continued_line(file: &File, end: u64) -> io::Result<Vec<u8>> {
+    let mut around = [0; 2];
+    if end == 0 || file.metadata()?.len() <= end {
+        return Ok(Vec::new());
+    }
+    file.read_exact_at(&mut around, end - 1)?;
+    if matches!(around, [b'\n', _] | [_, b'\r' | b'\n']) {
+        return Ok(Vec::new());
+    }
+    let from = end.saturating_sub(KEPT_BYTES as u64);
+    let mut line = vec![0; (end - from) as usize];
+    file.read_exact_at(&mut line, from)?;
+    line.drain(..memchr::memrchr(b'\n', &line).map_or(0, |at| at + 1));
+    Ok(if is_torn(&line) { line } else { Vec::new() })
 }
 
 struct Hashing(Box<Xxh3>);

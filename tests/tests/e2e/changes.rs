@@ -78,10 +78,28 @@ fn another_number_of_shards_is_refused() {
     let project = Project::new(&windowed(2, 1));
     project.drain(&[Event::new(0, 0, "a", 1)]);
     project.edit("shards = 1", "shards = 2");
-    assert_mentions(&project.exits(2, "run --drain").log, &["totals"]);
+    for command in ["run --drain", "run --listen 127.0.0.1:0", "reset totals"] {
+        let words = ["node `totals`: `shards` has changed from 1 to 2", "`shards = 1`", "new name"];
+        assert_mentions(&project.exits(2, command).log, &words);
+    }
 
     // The refusal has changed nothing.
     project.edit("shards = 2", "shards = 1");
     project.run("run --drain");
     assert_eq!(project.consume("totals").len(), 1);
+}
+
+#[test]
+fn another_number_of_partitions_is_refused() {
+    let project = Project::new(&windowed(2, 1));
+    project.drain(&[Event::new(0, 0, "a", 1)]);
+    project.edit("partitions = 2", "partitions = 3");
+    let words = ["stream `events`: `partitions` has changed from 2 to 3", "`partitions = 2`"];
+    for command in ["run --drain", "produce events events.jsonl"] {
+        assert_mentions(&project.exits(2, command).log, &words);
+    }
+    let services = Services::new(&project);
+    let _broker = services.broker();
+    assert_mentions(&assert_exit(2, services.shard("totals", 0).finish().unwrap()).log, &words);
+    assert_mentions(&assert_exit(2, services.shard("totals", 1).finish().unwrap()).log, &["its only shard is 0"]);
 }

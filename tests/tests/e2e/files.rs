@@ -6,7 +6,7 @@ use crate::support::events;
 use crate::support::model::Model;
 use crate::support::pipeline::{node, source, windowed};
 use crate::support::project::{Project, stop};
-use crate::support::rows::{self, assert_same};
+use crate::support::rows::{self, assert_mentions, assert_same};
 
 const COPY: &str = "run --input events=events.jsonl --output copy=copy.jsonl --drain";
 
@@ -88,4 +88,66 @@ fn an_output_fills_while_the_pipeline_runs() {
     wait::until("the output", || lines() >= events.len()).unwrap();
     stop(run);
     assert_same(&rows::parse(&project.read("copy.jsonl")), &events::rows(&events));
+}
+
+#[test]
+fn an_output_written_from_another_log_is_not_emptied() {
+    let (project, events) = (copying(), events::disordered(15, 200));
+    project.write("copy.jsonl", "a file that no run wrote\n");
+    project.write("events.jsonl", events::lines(&events[..100]));
+    project.run(COPY);
+    let results = project.read("copy.jsonl");
+    assert_same(&rows::parse(&results), &events::rows(&events[..100]));
+
+    [".stylus/broker", ".stylus/nodes", ".stylus/store"].into_iter().for_each(|folder| project.lose(folder));
+    project.write("events.jsonl", events::lines(&events[100..]));
+    assert_mentions(&project.exits(2, COPY).log, &["copy.jsonl", "another log", "Move the file"]);
+    assert_eq!(project.read("copy.jsonl"), results);
+    assert!(project.consume("events").is_empty());
+
+    std::fs::rename(project.path("copy.jsonl"), project.path("kept.jsonl")).unwrap();
+    for _ in 0..2 {
+        project.run(COPY);
+        assert_same(&rows::parse(&project.read("copy.jsonl")), &events::rows(&events[100..]));
+    }
+}
+
+#[test]
+fn a_half_written_last_line_waits_for_its_other_half() {
+    let (project, events) = (copying(), events::disordered(16, 10));
+    let lines = events::lines(&events);
+    project.write("events.jsonl", &lines[..lines.len() - 10]);
+    let run = project.spawn("run --input events=events.jsonl --listen 127.0.0.1:0");
+    assert_eq!(run.logged_after("loaded ").unwrap(), "9");
+    assert_mentions(&stop(run).log, &["events.jsonl:10", "half written"]);
+
+    project.drain_lines(&lines[lines.len() - 10..]);
+    assert_same(&project.consume("copy"), &events::rows(&events));
+    assert!(project.consume("copy.rejects").is_empty());
+}
+
+#[test]
+fn a_half_line_that_a_drain_rejected_is_loaded_once_it_is_whole() {
+    let (project, events) = (copying(), events::disordered(17, 10));
+    let lines = events::lines(&events);
+    let (first, last) = (10, lines.len() - 10);
+    // Each torn line is one reject, however often the file is loaded. So is a bad line that only gains its end.
+    let growth = [(&lines[..first], 1), ("", 1), (&lines[first..last], 2), (&lines[last..], 2), ("{", 3), ("\n", 3)];
+    for (more, rejects) in growth {
+        project.drain_lines(more);
+        assert_eq!(project.consume("copy.rejects").len(), rejects, "after {more:?}");
+    }
+    assert_same(&project.consume("copy"), &events::rows(&events));
+}
+
+#[test]
+fn a_whole_last_line_needs_no_newline_and_is_loaded_once() {
+    let (project, events) = (copying(), events::disordered(18, 10));
+    project.write("events.jsonl", events::lines(&events[..5]).trim_end());
+    let run = project.spawn("run --input events=events.jsonl --listen 127.0.0.1:0");
+    assert_eq!(run.logged_after("loaded ").unwrap(), "5");
+    stop(run);
+    project.drain_lines("");
+    project.drain_lines(format!("\n{}", events::lines(&events[5..])));
+    assert_same(&project.consume("events"), &events::rows(&events));
 }

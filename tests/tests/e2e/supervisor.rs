@@ -91,3 +91,16 @@ fn given_a_broker_it_starts_none() {
     stop(run);
     stop(broker);
 }
+
+#[test]
+fn a_stopped_child_is_woken_to_end_cleanly() {
+    let project = Project::new(&windowed(2, 2));
+    project.edit("every = \"100ms\"", "every = \"1h\"");
+    let run = start(&project);
+    project.produce(&events::disordered(63, 500));
+    project.await_caught_up("totals");
+    children(&run)[1].signal(Signal::STOP).unwrap();
+    assert_exit(0, run.stop(Signal::INT).unwrap());
+    // Left stopped, it would have been killed in the end, with nothing uploaded.
+    assert_eq!(project.list(".stylus/store/shop/totals/0/manifests").len(), 1);
+}
