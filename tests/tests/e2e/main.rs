@@ -17,4 +17,6 @@ mod mistakes;
 mod queries;
 mod recovery;
 mod rejects;
+mod retention;
+mod settings;
 mod supervisor;

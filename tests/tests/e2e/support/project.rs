@@ -52,6 +52,11 @@ impl Project {
         self.0.spawn(arguments).unwrap()
     }
 
+    /// Runs a command to its end, with more variables in its environment.
+    pub fn run_with(&self, variables: &[(&str, &str)], arguments: &str) -> Finished {
+        Process::spawn(self.0.command(arguments).envs(variables.iter().copied())).unwrap().finish().unwrap()
+    }
+
     #[track_caller]
     pub fn exits(&self, code: i32, arguments: &str) -> Finished {
         assert_exit(code, self.0.run(arguments).unwrap())
