@@ -75,7 +75,7 @@ pub(crate) struct Run {
 
 #[derive(Args)]
 pub(crate) struct Http {
-    /// Serve /metrics, /healthz and /readyz here
+    /// Serve /metrics, /healthz and /readyz here; `run` and `broker` also serve /keys
     #[arg(long, env = "STYLUS_HTTP", value_name = "ADDR", value_parser = address)]
     pub(crate) http: Option<String>,
 }

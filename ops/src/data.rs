@@ -5,6 +5,7 @@
 //! nodes/NODE/SHARD/ local checkpoints
 //! store/            uploads, unless the store is elsewhere
 //! outputs/          how far each --output file has been written
+//! views/COMMAND/    the rows that /keys serves; rebuilt by each process
 //! broker.address    where the broker listens; locked by the process that serves there
 //! run.lock          locked by `stylus run`
 //! ```
@@ -52,6 +53,11 @@ impl Data {
 
     pub(crate) fn outputs(&self) -> PathBuf {
         self.root.join("outputs")
+    }
+
+    /// `run` and `broker` may share a data folder, each under its own lock.
+    pub(crate) fn views(&self, command: &str) -> PathBuf {
+        self.root.join("views").join(command)
     }
 
     pub(crate) async fn lock_run(&self) -> anyhow::Result<Lock> {

@@ -6,6 +6,7 @@ mod connect;
 mod data;
 mod exit;
 mod fit;
+mod keys;
 mod monitor;
 mod process;
 mod project;

@@ -9,6 +9,7 @@ use stylus_broker::Broker;
 use stylus_client::Client;
 use tokio::net::TcpListener;
 
+use crate::keys::Keys;
 use crate::monitor::http::{self, Endpoints};
 use crate::project::Project;
 use crate::{cli, connect, process};
@@ -26,7 +27,8 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
     let log = Arc::new(OnceLock::<Client>::new());
     let (ready, scraped) = (log.clone(), log.clone());
     let endpoints = Endpoints::new(move || ready.get().is_some()).with_shards(move || scraped.get().cloned(), None);
-    http::serve(&options.http, endpoints).await?;
+    let keys = project.pipeline.as_ref().map(|pipeline| Keys::new(pipeline, &project.data.views("broker")));
+    http::serve(&options.http, endpoints.with_keys(keys)).await?;
 
     let broker = tokio::select! {
         broker = open_when_free(project) => broker?,

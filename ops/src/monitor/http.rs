@@ -1,4 +1,4 @@
-//! `/metrics`, `/healthz` and `/readyz`.
+//! `/metrics`, `/healthz`, `/readyz` and `/keys`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::Router;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
@@ -15,6 +15,7 @@ use tokio::net::TcpListener;
 
 use super::{metrics, shards};
 use crate::cli;
+use crate::keys::{self, Keys};
 
 /// A scrape fails rather than hang on a broker that is away.
 const SCRAPE_PATIENCE: Duration = Duration::from_secs(5);
@@ -27,11 +28,13 @@ pub(crate) struct Endpoints {
     registry: Registry,
     /// The log from which shards are reported, once it is open, and the one pipeline to report.
     shards: Option<(Probe<Option<Client>>, Option<String>)>,
+    /// Read from the same log.
+    keys: Option<Keys>,
 }
 
 impl Endpoints {
     pub(crate) fn new(is_ready: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        Self { is_ready: Box::new(is_ready), registry: Registry::new(), shards: None }
+        Self { is_ready: Box::new(is_ready), registry: Registry::new(), shards: None, keys: None }
     }
 
     pub(crate) fn with_registry(self, registry: Registry) -> Self {
@@ -44,6 +47,10 @@ impl Endpoints {
         pipeline: Option<String>,
     ) -> Self {
         Self { shards: Some((Box::new(log), pipeline)), ..self }
+    }
+
+    pub(crate) fn with_keys(self, keys: Option<Keys>) -> Self {
+        Self { keys, ..self }
     }
 
     async fn scrape(&self) -> anyhow::Result<String> {
@@ -64,6 +71,8 @@ pub(crate) async fn serve(options: &cli::Http, endpoints: Endpoints) -> anyhow::
     let listener = listener.with_context(|| format!("cannot serve HTTP on {address} (choose another with --http)"))?;
     tracing::info!("serving HTTP on {}", listener.local_addr()?);
     let routes = Router::new().route("/metrics", get(scrape)).route("/readyz", get(ready));
+    let routes =
+        ["/keys", "/keys/", "/keys/{*rest}"].iter().fold(routes, |routes, path| routes.route(path, get(look_up)));
     let routes = routes.route("/healthz", get(async || "ok\n")).with_state(Arc::new(endpoints));
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
@@ -74,6 +83,11 @@ async fn scrape(State(endpoints): State<Arc<Endpoints>>) -> Response {
         Ok(text) => ([(header::CONTENT_TYPE, TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}\n")).into_response(),
     }
+}
+
+async fn look_up(State(endpoints): State<Arc<Endpoints>>, uri: Uri) -> Response {
+    let log = endpoints.shards.as_ref().and_then(|(log, _)| log());
+    keys::route::answer(endpoints.keys.as_ref(), log, &uri).await
 }
 
 async fn ready(State(endpoints): State<Arc<Endpoints>>) -> (StatusCode, &'static str) {

@@ -20,6 +20,7 @@ use tokio::task::JoinSet;
 
 use crate::commands::broker::listen;
 use crate::data::Lock;
+use crate::keys::Keys;
 use crate::monitor::http::{self, Endpoints};
 use crate::project::Project;
 use crate::transfer::mirror;
@@ -44,6 +45,7 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
     let (has_started, all_running) = (Arc::new(AtomicBool::new(false)), supervisor.all_running());
     let started = has_started.clone();
     let endpoints = Endpoints::new(move || started.load(Ordering::Relaxed) && all_running()).with_registry(registry);
+    let endpoints = endpoints.with_keys(Some(Keys::new(pipeline, &project.data.views("run"))));
     http::serve(&options.http, endpoints.with_shards(move || Some(scraped.clone()), Some(pipeline.file.name.clone())))
         .await?;
     let early_end = tokio::select! {

@@ -50,7 +50,7 @@ pub(crate) struct Snapshot {
 
 impl State {
     /// State over the database in `folder`, which is made on the first write if it does not exist.
-    pub(crate) fn open(folder: PathBuf, budget: Budget) -> Result<Self> {
+    pub fn open(folder: PathBuf, budget: Budget) -> Result<Self> {
         let database = Arc::new(Database::open(folder, budget)?);
         Ok(Self { database, writes: Writes::new(), writes_bytes: 0, limit_bytes: budget.cache_bytes(), saving: None })
     }

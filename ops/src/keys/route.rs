@@ -1,0 +1,31 @@
+//! Look-ups as HTTP answers.
+
+use axum::http::{StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+use stylus_client::Client;
+
+use super::request::Request;
+use super::{Fault, Keys};
+
+/// Answers a GET under `/keys`. `log` is None until it is open.
+pub(crate) async fn answer(keys: Option<&Keys>, log: Option<Client>, uri: &Uri) -> Response {
+    let rows = async {
+        let elsewhere = "keys are served by `stylus run`, and by a `stylus broker` that has a pipeline file";
+        keys.ok_or_else(|| Fault::NotFound(elsewhere.into()))?.look_up(&Request::parse(uri)?, log).await
+    };
+    let error = |message: String| format!("{}\n", json!({ "error": message })).into_bytes();
+    let (status, body) = match rows.await {
+        Ok(rows) => (StatusCode::OK, rows),
+        Err(Fault::NotFound(message)) => (StatusCode::NOT_FOUND, error(message)),
+        Err(Fault::BadRequest(message)) => (StatusCode::BAD_REQUEST, error(message)),
+        Err(Fault::Unavailable(cause)) => (StatusCode::SERVICE_UNAVAILABLE, error(format!("{cause:#}"))),
+    };
+    // Rows and errors hold users' text, which a browser must not take for a page.
+    let headers = [
+        (header::CONTENT_TYPE, "application/json"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    (status, headers, body).into_response()
+}
