@@ -4,6 +4,7 @@
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
     bytes: usize,
+    fetch_bytes: usize,
 }
 
 impl Budget {
@@ -14,12 +15,24 @@ impl Budget {
 
     /// A budget of `bytes`.
     pub fn new(bytes: usize) -> Self {
-        Self { bytes }
+        Self { bytes, fetch_bytes: bytes / 32 }
+    }
+
+    /// The same, with another limit on fetching ahead. Each partition can always fetch one batch.
+    #[must_use]
+    pub fn with_fetch_bytes(self, fetch_bytes: usize) -> Self {
+        Self { fetch_bytes, ..self }
     }
 
     /// Batches fetched and not yet in a step.
     pub(crate) fn fetch_bytes(self) -> usize {
-        self.bytes / 32
+        self.fetch_bytes
+    }
+
+    /// What the lanes that are ahead in event time may take before they pause. With less, lanes that keep
+    /// the same pace would wait for each other.
+    pub(crate) fn lead_bytes(self) -> usize {
+        2 * self.step_bytes()
     }
 
     /// The input of one step. Four steps can be under way, each also as columns or as output.

@@ -48,14 +48,28 @@ pub fn stream(pipeline: &str) -> StreamConfig {
 /// Marks the present ends of `sources`. The drain is done once every shard's newest journal entry has
 /// [`drained`](journal::Entry::drained) as far as the number returned.
 pub async fn mark(log: &dyn Log, drains: &StreamConfig, sources: &[StreamConfig]) -> Result<DrainNumber> {
+    let ends = async {
+        let mut ends = BTreeMap::new();
+        for source in sources {
+            let extents = log::ensure(log, source.clone()).await?.partitions;
+            ends.insert(source.name.clone(), extents.iter().map(|extent| extent.end).collect());
+        }
+        Ok(ends)
+    };
+    mark_at(log, drains, ends).await
+}
+
+/// The same, for sources that are not all in `log`. `ends` finds them, by stream. It runs once earlier
+/// marks are final, so that no mark lies before the last.
+pub async fn mark_at(
+    log: &dyn Log,
+    drains: &StreamConfig,
+    ends: impl Future<Output = Result<BTreeMap<String, Vec<Offset>>>>,
+) -> Result<DrainNumber> {
     log.create(drains.clone()).await?;
     let journal = PartitionId::new(&drains.name, 0);
     let claim = log.claim(journal.clone()).await?;
-    let mut drain = Drain::default();
-    for source in sources {
-        let extents = log::ensure(log, source.clone()).await?.partitions;
-        drain.ends.insert(source.name.clone(), extents.iter().map(|extent| extent.end).collect());
-    }
+    let drain = Drain { ends: ends.await? };
     let appends = vec![journal::append(&journal, &FORMAT.encode(&drain)?)];
     let guard = Guard::Journal { journal, epoch: claim.epoch, at: claim.extent.end, positions: Vec::new() };
     log.commit(Commit { guard, appends }).await?;

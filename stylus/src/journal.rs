@@ -9,8 +9,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use stylus_client::batch::Builder;
-use stylus_client::protocol::{Append, Commit, Guard, PartitionId, Position};
+use stylus_client::protocol::{Append, Commit, Extent, Guard, PartitionId, Position};
 
+use crate::confidence::Estimate;
 use crate::drain::DrainNumber;
 use crate::log::{self, Log};
 use crate::node::Node;
@@ -95,6 +96,9 @@ pub struct Place {
     pub watermarks: Watermarks,
     /// From the last mark reached.
     pub drained: DrainNumber,
+    /// Its broker has not answered yet, so the offsets stand for wherever its oldest record is.
+    #[serde(default)]
+    pub unplaced: bool,
 }
 
 /// Event time in one input.
@@ -104,6 +108,9 @@ pub struct InputTimes {
     pub greatest: BTreeMap<u32, Timestamp>,
     /// Over all the shard's partitions. They never fall.
     pub watermarks: Watermarks,
+    /// In place of `greatest`, for a source with a `confidence`.
+    #[serde(default)]
+    pub estimates: BTreeMap<u32, Estimate>,
 }
 
 /// What a reader learns on reaching the end of a step's output.
@@ -133,6 +140,21 @@ impl StepNumber {
 impl fmt::Display for StepNumber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+impl Reading {
+    /// Whether the shard has partitions of the input, and all of them are idle.
+    pub(crate) fn is_idle(&self) -> bool {
+        !self.places.is_empty() && self.places.values().all(|place| place.idle)
+    }
+}
+
+impl Place {
+    /// Before the oldest record of a partition, whose extent may not be known.
+    pub(crate) fn at_start(extent: Option<Extent>) -> Self {
+        let start = extent.unwrap_or_default().start;
+        Self { from: start, to: start, unplaced: extent.is_none(), ..Self::default() }
     }
 }
 

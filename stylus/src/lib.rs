@@ -5,9 +5,11 @@
 //! is checkpointed now and then, off the path of results; recovery opens a checkpoint and repeats the
 //! later steps with their output muted.
 
+pub mod brokers;
 pub mod budget;
 pub mod checkpoint;
 pub mod codec;
+pub mod confidence;
 pub mod drain;
 mod error;
 pub mod journal;

@@ -18,6 +18,12 @@ pub trait Log: Send + Sync + 'static {
     async fn create(&self, stream: StreamConfig) -> Result<StreamInfo, Error>;
     /// A stream as it stands.
     async fn stream(&self, name: &str) -> Result<StreamInfo, Error>;
+    /// Some partitions of a stream, as they stand after this call began. A log that spans brokers gives
+    /// none for those of a broker that is slow to answer.
+    async fn probe(&self, stream: &str, partitions: &[u32]) -> Result<Vec<Option<Extent>>, Error> {
+        let extents = self.stream(stream).await?.partitions;
+        Ok(partitions.iter().map(|&partition| extents.get(partition as usize).copied()).collect())
+    }
     /// Takes a new epoch on a journal, which fences every earlier one.
     async fn claim(&self, journal: PartitionId) -> Result<Claim, Error>;
     /// Appends durably, all or nothing.

@@ -5,10 +5,15 @@ use std::time::Duration;
 use stylus_client::protocol::{PartitionId, Reader, Retention, StreamConfig};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::confidence::Confidence;
 use crate::schema::Column;
 
 /// The most shards of one node: its repartition stream has a partition for each pair of them.
 pub const MAX_SHARDS: u32 = 64;
+
+/// The size of the pieces in which a range is decoded, unless its source names another. Small pieces keep
+/// their columns in the processor's cache.
+pub const SPLIT_BYTES: usize = 1 << 20;
 
 /// All that the runtime knows of a node, apart from its processor.
 #[derive(Clone, Debug)]
@@ -68,17 +73,21 @@ pub enum Origin {
     },
 }
 
-/// How a source's watermark is worked out.
+/// How a source is read, and how its watermark is worked out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SourceTime {
     /// The time column is not in the records: it is the time of their append.
     pub from_append: bool,
     /// How far the watermark trails the greatest event time.
     pub lateness: Duration,
+    /// If set, the watermark is estimated so that this share of records is on time, and `lateness` is unused.
+    pub confidence: Option<Confidence>,
     /// How far an event time may lead its append and still be believed.
     pub max_ahead: Duration,
     /// How long a partition may be quiet before it stops holding the watermark.
     pub idle: Duration,
+    /// A step's range of one partition is decoded in pieces of about this size, each on any core.
+    pub split_bytes: usize,
 }
 
 /// A stream that a node writes.
@@ -103,6 +112,11 @@ impl Node {
     /// The node's journals: one partition for each shard.
     pub fn journal(&self) -> StreamConfig {
         self.owned(".journal", self.shards)
+    }
+
+    /// On another broker that the node reads from, the journals through which it reports its positions.
+    pub(crate) fn remote_journal(&self) -> StreamConfig {
+        self.owned(".remote", self.shards)
     }
 
     /// Where the records that the node cannot use go.
@@ -146,7 +160,7 @@ impl Node {
             Origin::Repartition { .. } => Some(self.journal_of(partition / self.shards)),
         };
         (0..input.stream.partitions)
-            .filter(|partition| partition % self.shards == shard || matches!(input.origin, Origin::Table))
+            .filter(|partition| partition % self.shards == shard || input.is_table())
             .map(|partition| (PartitionId::new(&input.stream.name, partition), writer(partition)))
             .collect()
     }
@@ -181,6 +195,15 @@ impl Node {
 }
 
 impl Input {
+    pub(crate) fn is_table(&self) -> bool {
+        matches!(self.origin, Origin::Table)
+    }
+
+    /// The size of the pieces in which it is decoded.
+    pub(crate) fn split_bytes(&self) -> usize {
+        if let Origin::Source(rules) = self.origin { rules.split_bytes } else { SPLIT_BYTES }
+    }
+
     /// Whether the node's own shards write it.
     pub(crate) fn repartitions(&self) -> bool {
         self.round() > 0

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use chrono_tz::{TZ_VARIANTS, Tz};
+use stylus::brokers::Spread;
 use stylus::codec::timestamp::{Spelling, Unit};
-use stylus::node::SourceTime;
+use stylus::confidence::Confidence;
+use stylus::node::{SPLIT_BYTES, SourceTime};
 use stylus::schema::{Column, Kind};
 use stylus_client::limits::PARTITIONS;
 use stylus_client::protocol::StreamConfig;
@@ -18,8 +20,10 @@ use crate::{Error, suggest};
 pub struct Source {
     /// Its name in the file.
     pub name: String,
-    /// The stream on the broker.
+    /// The stream as nodes see it: with several brokers, it has the partitions of them all.
     pub stream: StreamConfig,
+    /// The brokers that hold it, if they are not the pipeline's.
+    pub spread: Option<Spread>,
     /// In the file's order.
     pub columns: Vec<Column>,
     /// The column that picks a record's partition.
@@ -33,6 +37,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// The stream as one broker holds it.
+    pub fn stored(&self) -> &StreamConfig {
+        self.spread.as_ref().map_or(&self.stream, |spread| &spread.stream)
+    }
+
     /// A table's records are kept for ever by default: the newest for a key may be very old.
     pub(super) fn read_table(name: &str, on_broker: String, table: &Table<'_>) -> Result<Self, Error> {
         table.allow(&["columns", "key", "partitions", "retention", "format"], &["broker", "nulls"])?;
@@ -46,7 +55,7 @@ impl Source {
 
     pub(super) fn read(name: &str, on_broker: String, table: &Table<'_>) -> Result<Self, Error> {
         let keys = ["columns", "partitions", "key", "time", "lateness", "idle", "max_ahead", "retention", "format"];
-        table.allow(&keys, &["broker", "confidence", "nulls"])?;
+        table.allow(&[&keys[..], &["broker", "confidence", "split"]].concat(), &["nulls"])?;
         table.or("format", (), |value| value.one_of(&[("json", ())]))?;
         let columns = table.require("columns", "name them, as in `columns = { ts = \"timestamp\", n = \"int\" }`")?;
         let columns = columns.table()?.values().into_iter().map(column).collect::<Result<Vec<_>, _>>()?;
@@ -57,26 +66,58 @@ impl Source {
             }
         };
         let time = table.get("time").map(time).transpose()?;
+        if let (Some(confidence), Some(_)) = (table.get("confidence"), table.get("lateness")) {
+            return Err(confidence.error("the stream has `lateness` too; keep one of them"));
+        }
+        let stored = StreamConfig {
+            name: on_broker,
+            partitions: table.or("partitions", 1, |value| value.count(PARTITIONS))?,
+            retention: table.or("retention", units::DEFAULT_RETENTION, units::retention)?,
+            owned: false,
+        };
+        let spread = table.get("broker").map(|value| spread(value, &stored)).transpose()?;
+        let copies = spread.as_ref().map_or(1, |spread| spread.brokers.len() as u32);
         Ok(Self {
             name: name.into(),
-            stream: StreamConfig {
-                name: on_broker,
-                partitions: table.or("partitions", 1, |value| value.count(PARTITIONS))?,
-                retention: table.or("retention", units::DEFAULT_RETENTION, units::retention)?,
-                owned: false,
-            },
+            stream: StreamConfig { partitions: stored.partitions * copies, ..stored },
+            spread,
             key: table.or("key", None, |value| Ok(Some(named_column(value, &columns)?.name.clone())))?,
             rules: SourceTime {
                 from_append: time.is_none(),
                 lateness: table.or("lateness", Duration::from_secs(10), units::duration)?,
+                confidence: table.get("confidence").map(confidence).transpose()?,
                 max_ahead: table.or("max_ahead", Duration::from_secs(600), units::duration)?,
                 idle: table.or("idle", Duration::from_secs(60), units::interval)?,
+                split_bytes: table
+                    .or("split", SPLIT_BYTES, |value| Ok(units::size(value)?.try_into().unwrap_or(usize::MAX)))?,
             },
             time,
             is_table: false,
             columns,
         })
     }
+}
+
+fn spread(value: Value<'_>, stream: &StreamConfig) -> Result<Spread, Error> {
+    let mut brokers = Vec::new();
+    for item in value.items() {
+        let address = super::address(item)?;
+        if brokers.contains(&address) {
+            return Err(item.error(format!("`{address}` is named twice, and its records would be read twice")));
+        }
+        brokers.push(address);
+    }
+    if brokers.is_empty() {
+        return Err(value.error("name at least one broker, or leave the key out"));
+    }
+    if brokers.len() > (PARTITIONS / stream.partitions) as usize {
+        return Err(value.error(format!("a stream has at most {PARTITIONS} partitions over all its brokers")));
+    }
+    Ok(Spread { stream: stream.clone(), brokers })
+}
+
+fn confidence(value: Value<'_>) -> Result<Confidence, Error> {
+    Confidence::new(value.number()?).ok_or_else(|| value.error("give a share from 0.5 to 0.999999, such as 0.99"))
 }
 
 fn named_column<'a>(value: Value<'_>, columns: &'a [Column]) -> Result<&'a Column, Error> {

@@ -156,6 +156,24 @@ impl<'a> Value<'a> {
             .ok_or_else(|| self.error(format!("give a whole number from 1 to {most}")))
     }
 
+    /// A number, also in a string, so that it can come from a variable.
+    pub(super) fn number(self) -> Result<f64, Error> {
+        let text = match self.value.get_ref() {
+            DeValue::Float(float) => float.as_str().to_owned(),
+            DeValue::Integer(integer) => integer.as_str().to_owned(),
+            _ => self.text_like("a number")?,
+        };
+        text.trim().parse().map_err(|_| self.error(format!("`{text}` is not a number")))
+    }
+
+    /// The items of a list, or else the value alone.
+    pub(super) fn items(self) -> Vec<Self> {
+        match self.value.get_ref().as_array() {
+            Some(items) => items.iter().map(|value| Self { value, ..self }).collect(),
+            None => vec![self],
+        }
+    }
+
     pub(super) fn one_of<T: Copy>(self, choices: &[(&str, T)]) -> Result<T, Error> {
         let word = self.text()?;
         let advice = || suggest::advice(&word, choices.iter().map(|(name, _)| *name));

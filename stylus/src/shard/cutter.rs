@@ -5,17 +5,23 @@
 //! the other shards; each repartition input drains once every shard has done so; and only then do the
 //! inputs from outside go on.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stylus_client::batch::Batch;
 use stylus_client::protocol::PartitionId;
 
+use super::gate::Gate;
 use super::lane::{Barrier, Lane, Room};
-use crate::Timestamp;
+use super::pacer::{Pacer, Standing};
 use crate::budget::Budget;
 use crate::drain::{Drain, DrainNumber};
-use crate::journal::{Place, Reading, Step};
+use crate::journal::{InputTimes, Place, Reading, Step};
 use crate::node::{Input, Node, Origin};
+use crate::{Timestamp, time};
+
+/// Event time in each input, by stream, after the last step that has been processed.
+pub(super) type Times = BTreeMap<String, InputTimes>;
 
 /// The batches that a step reads from one partition.
 pub(super) struct Range {
@@ -41,6 +47,8 @@ pub(super) struct Cutter {
     pub(super) borrowed: Vec<Option<Timestamp>>,
     /// For each input, as of the last step.
     readings: Vec<Reading>,
+    gate: Gate,
+    pacer: Pacer,
     /// The lane that is offered room first, so that none starves.
     turn: usize,
     /// A shard's first step is taken even if it reads nothing, to publish its watermarks.
@@ -60,7 +68,8 @@ impl Cutter {
             .collect();
         let borrowed = readings.iter().map(|reading| reading.borrowed).collect();
         let is_new = last.inputs.is_empty();
-        Self { node, budget, lanes, next_drain: NextDrain::Unknown, borrowed, readings, turn: 0, is_new }
+        let (gate, pacer) = (Gate::new(&lanes), Pacer::new(lanes.len(), budget.lead_bytes()));
+        Self { node, budget, lanes, next_drain: NextDrain::Unknown, borrowed, readings, gate, pacer, turn: 0, is_new }
     }
 
     /// The drain that the shard has not completed yet.
@@ -71,12 +80,25 @@ impl Cutter {
     /// Whether `input` is a source whose partitions here are all idle, so that its time must come from
     /// the node's other shards.
     pub(super) fn must_borrow(&self, input: usize) -> bool {
-        let places = &self.readings[input].places;
-        self.node.shards > 1 && !places.is_empty() && places.values().all(|place| place.idle)
+        self.node.shards > 1 && self.readings[input].is_idle()
     }
 
-    /// The next step, unless it would change nothing.
-    pub(super) fn cut(&mut self, clock: Timestamp) -> Option<(Step, Vec<Range>)> {
+    /// Whether records are being held back for a lane that is behind.
+    pub(super) fn is_pausing(&self) -> bool {
+        (0..self.lanes.len()).any(|lane| self.pacer.is_paused(lane))
+    }
+
+    /// The lanes whose ends the next cut depends on. Partitions are fetched separately, so one that looks
+    /// quiet or complete may have records that are older than those which have arrived from another.
+    pub(super) fn in_doubt(&self) -> Vec<usize> {
+        let needs_tables = self.gate.needs_goal(&self.lanes);
+        let lanes = self.lanes.iter().enumerate();
+        lanes.filter(|(_, lane)| lane.quiet || (lane.is_table && needs_tables)).map(|(index, _)| index).collect()
+    }
+
+    /// The next step, unless it would change nothing. The lanes [in doubt](Self::in_doubt) must have been
+    /// probed since the last arrival.
+    pub(super) fn cut(&mut self, clock: Timestamp, times: &Times) -> Option<(Step, Vec<Range>)> {
         let number = self.drain_number();
         let next_drain = std::mem::replace(&mut self.next_drain, NextDrain::Unknown);
         let drain = match &next_drain {
@@ -85,7 +107,7 @@ impl Cutter {
             NextDrain::Asked(drain) => Some(drain),
         };
         let barrier = Barrier { number, drain };
-        let ranges = self.take(barrier);
+        let ranges = self.take(barrier, times);
         let readings: Vec<_> = (0..self.readings.len()).map(|input| self.reading(input, barrier)).collect();
         let changed = self.is_new || !ranges.is_empty() || readings.iter().zip(&self.readings).any(is_news);
         (self.readings, self.is_new) = (readings, false);
@@ -96,28 +118,49 @@ impl Cutter {
         changed.then(|| (Step { clock, flushed: false, inputs: streams.zip(self.readings.clone()).collect() }, ranges))
     }
 
-    /// Takes a batch from each lane in turn, until the step is full.
-    fn take(&mut self, barrier: Barrier<'_>) -> Vec<Range> {
+    /// Takes a batch from each lane in turn, until the step is full. The ranges are in the order of the
+    /// inputs, so those of tables come first.
+    fn take(&mut self, barrier: Barrier<'_>, times: &Times) -> Vec<Range> {
         let mut room = Room { bytes: self.budget.step_bytes(), records: self.budget.step_records() };
         let mut taken = vec![Vec::new(); self.lanes.len()];
         self.lanes.iter_mut().for_each(|lane| lane.place.from = lane.place.to);
-        let mut refusals = 0;
-        while room.bytes > 0 && room.records > 0 && refusals < self.lanes.len() {
-            self.turn = (self.turn + 1) % self.lanes.len();
-            match self.lanes[self.turn].take(barrier, &mut room) {
-                Some(batch) => {
-                    taken[self.turn].push(batch);
-                    refusals = 0;
+        self.gate.set_goal(&self.lanes);
+        let mut has_moved = true;
+        while std::mem::take(&mut has_moved) {
+            self.lanes.iter_mut().for_each(|lane| lane.reach_marks(barrier));
+            let standings: Vec<_> = self.lanes.iter().map(|lane| self.standing(lane, barrier, times)).collect();
+            self.pacer.review(&standings);
+            self.gate.review(&self.lanes);
+            for _ in 0..self.lanes.len() {
+                if room.bytes == 0 || room.records == 0 {
+                    break;
                 }
-                None => refusals += 1,
+                self.turn = (self.turn + 1) % self.lanes.len();
+                let lane = &mut self.lanes[self.turn];
+                if self.gate.admits(self.turn, lane)
+                    && !self.pacer.is_paused(self.turn)
+                    && let Some(batch) = lane.take(barrier, &mut room)
+                {
+                    self.pacer.took(self.turn, batch.bytes());
+                    taken[self.turn].push(batch);
+                    has_moved = true;
+                }
             }
         }
-        for lane in &mut self.lanes {
-            lane.reach_marks(barrier);
-            lane.place.idle = lane.is_idle();
-        }
+        self.lanes.iter_mut().for_each(|lane| lane.place.idle = lane.is_idle());
         let ranges = self.lanes.iter().zip(taken).filter(|(_, batches)| !batches.is_empty());
         ranges.map(|(lane, batches)| Range { input: lane.input, id: lane.id.clone(), batches }).collect()
+    }
+
+    fn standing(&self, lane: &Lane, barrier: Barrier<'_>, times: &Times) -> Standing {
+        let input = &self.node.inputs[lane.input];
+        let time = match (&input.origin, times.get(&input.stream.name)) {
+            (Origin::Source(rules), Some(times)) if !input.times.is_empty() => {
+                Some(time::of_partition(rules, times, lane.id.partition))
+            }
+            _ => time::least(input, &lane.place.watermarks),
+        };
+        Standing { round: input.round(), time, has_work: lane.has_work(barrier) }
     }
 
     fn reading(&self, input: usize, barrier: Barrier<'_>) -> Reading {

@@ -19,11 +19,7 @@ use crate::processor::{Advance, Context, InputTime, Processor, Records};
 use crate::reject::Reason;
 use crate::state::{Snapshot, State};
 use crate::time::{self, Timing};
-use crate::{Epoch, Offset, Result};
-
-/// A range is decoded in pieces of about this size, each on any core. The pieces depend on the log
-/// alone, and small ones keep their columns in the processor's cache.
-const PIECE_BYTES: usize = 1 << 20;
+use crate::{Epoch, Offset, Result, Timestamp};
 
 /// A step whose records are being decoded.
 pub(super) struct Cut {
@@ -66,7 +62,8 @@ impl Cut {
                 Ok(Piece { decoded: decode_piece(&node.inputs[range.input], &range.batches)?, range })
             })
         };
-        Self { step, pieces: ranges.into_iter().flat_map(split).map(decoding).collect() }
+        let pieces = ranges.into_iter().flat_map(|range| split(shard.node.inputs[range.input].split_bytes(), range));
+        Self { step, pieces: pieces.map(decoding).collect() }
     }
 
     pub(super) async fn decoded(self) -> Result<(Step, Vec<Piece>)> {
@@ -74,11 +71,12 @@ impl Cut {
     }
 }
 
-fn split(range: Range) -> Vec<Range> {
+/// The pieces depend only on the log, the range and the definition, so a repeat has the same ones.
+fn split(piece_bytes: usize, range: Range) -> Vec<Range> {
     let mut pieces: Vec<Range> = Vec::new();
-    let mut bytes = PIECE_BYTES;
+    let mut bytes = piece_bytes;
     for batch in range.batches {
-        if bytes >= PIECE_BYTES {
+        if bytes >= piece_bytes {
             pieces.push(Range { input: range.input, id: range.id.clone(), batches: Vec::new() });
             bytes = 0;
         }
@@ -185,6 +183,10 @@ impl Engine {
                     rejected: Vec::new(),
                 };
                 self.processor.process(range.input, &records, &mut context)?;
+                // Every shard reads all of a table, and one report of a bad record is enough.
+                if input.is_table() && self.shard != 0 {
+                    continue;
+                }
                 let rejected = (context.rejected.into_iter())
                     .filter_map(|(row, reason, detail)| Some((*decoded.offsets.get(row)?, reason, detail)));
                 let malformed =
@@ -192,7 +194,8 @@ impl Engine {
                 quote(&range, rejected.chain(malformed).collect(), &mut outbox)?;
             }
         }
-        let inputs: Vec<_> = node.inputs.iter().map(|input| input_time(input, &mut entry)).collect();
+        time::advance(&node.inputs, &mut entry);
+        let inputs: Vec<_> = node.inputs.iter().map(|input| input_time(input, &entry)).collect();
         let state = &mut self.state;
         let mut context = Context {
             state,
@@ -215,8 +218,8 @@ impl Engine {
 /// Where each row stands in event time. No row stands below the input's watermark before the step.
 fn timing(input: &Input, of: &PartitionId, decoded: &mut Decoded, times: &mut InputTimes) -> Timing {
     if let (Origin::Source(rules), Some(column)) = (&input.origin, input.times.first()) {
-        let greatest = times.greatest.entry(of.partition).or_insert(crate::Timestamp::MIN);
-        return time::judge(rules, &decoded.stamps, greatest, time::watermark(&times.watermarks, column));
+        let floor = time::watermark(&times.watermarks, column);
+        return time::judge(rules, &decoded.stamps, of.partition, times, floor);
     }
     let mut timing = std::mem::take(&mut decoded.timing);
     for (column, watermarks) in input.times.iter().zip(&mut timing.watermarks) {
@@ -244,12 +247,13 @@ fn quote(range: &Range, mut rejects: Vec<(Offset, Reason, String)>, outbox: &mut
     Ok(())
 }
 
-fn input_time(input: &Input, entry: &mut Entry) -> InputTime {
-    let times = entry.times.entry(input.stream.name.clone()).or_default();
-    let reading = entry.step.inputs.get(&input.stream.name);
-    reading.into_iter().for_each(|reading| time::raise(input, reading, times));
-    let watermarks = input.times.iter().map(|column| time::watermark(&times.watermarks, column)).collect();
-    InputTime { watermarks, draining: reading.is_some_and(|reading| reading.draining) }
+fn input_time(input: &Input, entry: &Entry) -> InputTime {
+    let (times, reading) = (entry.times.get(&input.stream.name), entry.step.inputs.get(&input.stream.name));
+    let watermark = |column: &String| times.map_or(Timestamp::MIN, |it| time::watermark(&it.watermarks, column));
+    InputTime {
+        watermarks: input.times.iter().map(watermark).collect(),
+        draining: reading.is_some_and(|it| it.draining),
+    }
 }
 
 /// Moves each output's mark past this step, and returns the number of results.

@@ -1,16 +1,17 @@
 //! Fetches ahead of processing, within a byte budget, and hands on a step whenever there is room.
 //! Every partition has a long poll of its own, so one that is slow or empty delays no other.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, try_join_all};
 use futures::stream::FuturesUnordered;
 use stylus_client::protocol::{Fetch, Fetched, PartitionId};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
 
-use super::cutter::{Cutter, NextDrain};
+use super::cutter::{Cutter, NextDrain, Times};
 use super::engine::Cut;
 use super::lane::Lane;
 use super::{Owner, Shard};
@@ -22,6 +23,10 @@ use crate::{Offset, Result, Timestamp, log, time};
 const LONG_POLL: Duration = Duration::from_secs(20);
 /// How often a shard whose partitions are all idle looks at the other shards' watermarks.
 const BORROW_EVERY: Duration = Duration::from_secs(1);
+/// A lane whose fetch has taken this long no longer pauses the lanes that are ahead of it.
+const STALL: Duration = Duration::from_secs(1);
+/// No partition is idle this soon after a start, as its producers may be starting too.
+const GRACE: Duration = Duration::from_secs(5);
 const MARK_FETCH_BYTES: u32 = 128 << 10;
 
 /// Something to wait for. There is at most one of each under way.
@@ -47,13 +52,16 @@ struct Intake<'a> {
     cutter: Cutter,
     /// How long the next poll of each lane may wait: no longer than it takes to become idle.
     waits: Vec<Duration>,
-    under_way: BTreeSet<Want>,
+    started: Instant,
+    /// Each with the time when it was asked for.
+    under_way: BTreeMap<Want, Instant>,
     arrivals: FuturesUnordered<BoxFuture<'a, (Want, Arrival)>>,
 }
 
 pub(super) async fn run(
     owner: &Owner,
     last: &Entry,
+    times: watch::Receiver<Times>,
     cuts: mpsc::Sender<Cut>,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
@@ -61,7 +69,8 @@ pub(super) async fn run(
     let lanes = lanes(shard, last).await?;
     let waits = vec![Duration::ZERO; lanes.len()];
     let cutter = Cutter::new(shard.node.clone(), shard.budget, lanes, &last.step);
-    let mut intake = Intake { shard, cutter, waits, under_way: BTreeSet::new(), arrivals: FuturesUnordered::new() };
+    let (under_way, arrivals) = (BTreeMap::new(), FuturesUnordered::new());
+    let mut intake = Intake { shard, cutter, waits, started: Instant::now(), under_way, arrivals };
     let mut stop = std::pin::pin!(stop);
     let mut may_cut = false;
     loop {
@@ -73,10 +82,20 @@ pub(super) async fn run(
                 intake.receive(want, arrival)?;
                 may_cut = true;
             }
-            room = cuts.reserve(), if may_cut => match (room, intake.cutter.cut(shard.clock.now())) {
-                (Ok(room), Some((step, ranges))) => room.send(Cut::start(shard, step, ranges)),
-                (Ok(_), None) => may_cut = false,
-                (Err(_), _) => return Ok(()),
+            () = tokio::time::sleep(STALL), if !may_cut && intake.cutter.is_pausing() => may_cut = true,
+            room = cuts.reserve(), if may_cut => {
+                let Ok(room) = room else { return Ok(()) };
+                let held = tokio::select! {
+                    biased;
+                    () = &mut stop => return Ok(()),
+                    held = intake.probe() => held?,
+                };
+                let cut = intake.cut(&times.borrow());
+                may_cut = cut.is_some() || !held.is_empty();
+                if let Some(cut) = cut {
+                    room.send(cut);
+                }
+                held.into_iter().try_for_each(|(want, arrival)| intake.receive(want, arrival))?;
             }
         }
     }
@@ -84,13 +103,14 @@ pub(super) async fn run(
 
 /// The shard's partitions, each where the journal left it or else at its oldest record.
 async fn lanes(shard: &Shard, last: &Entry) -> Result<Vec<Lane>> {
+    let inputs = try_join_all(shard.node.inputs.iter().map(|input| shard.partitions(input))).await?;
     let mut lanes = Vec::new();
-    for (index, input) in shard.node.inputs.iter().enumerate() {
-        let extents = shard.log.stream(&input.stream.name).await?.partitions;
-        for (id, writer) in shard.node.assigned(input, shard.number) {
-            let start = extents.get(id.partition as usize).map(|extent| extent.start).unwrap_or_default();
-            let place = last.step.place(&id).cloned().unwrap_or(Place { from: start, to: start, ..Place::default() });
-            lanes.push(Lane::new(index, id, writer, place));
+    for (index, partitions) in inputs.into_iter().enumerate() {
+        for (id, writer, extent) in partitions {
+            let place = last.step.place(&id).cloned().unwrap_or_else(|| Place::at_start(extent));
+            let mut lane = Lane::new(index, id, writer, shard.node.inputs[index].is_table(), place);
+            lane.learn_end(extent.unwrap_or_default().end);
+            lanes.push(lane);
         }
     }
     Ok(lanes)
@@ -103,27 +123,28 @@ impl<'a> Intake<'a> {
         let max_bytes = (lane_bytes / 2).clamp(1, 2 << 20) as u32;
         for index in 0..self.cutter.lanes.len() {
             let lane = &self.cutter.lanes[index];
-            if !self.under_way.contains(&Want::Batches(index))
+            if !self.under_way.contains_key(&Want::Batches(index))
                 && let Some(offset) = lane.wants_batches(lane_bytes)
             {
                 let fetch = Fetch { from: lane.id.clone(), offset, max_bytes, wait: self.waits[index] };
                 self.fetch(Want::Batches(index), fetch);
             }
             let lane = &self.cutter.lanes[index];
-            if !self.under_way.contains(&Want::Marks(index))
+            if !self.under_way.contains_key(&Want::Marks(index))
                 && let (Some(writer), Some(offset)) = (&lane.writer, lane.wants_marks())
             {
                 let fetch = Fetch { from: writer.clone(), offset, max_bytes: MARK_FETCH_BYTES, wait: LONG_POLL };
                 self.fetch(Want::Marks(index), fetch);
             }
         }
-        if !self.under_way.contains(&Want::Drain) && !matches!(self.cutter.next_drain, NextDrain::Asked(_)) {
+        if !self.under_way.contains_key(&Want::Drain) && !matches!(self.cutter.next_drain, NextDrain::Asked(_)) {
             let wait = if matches!(self.cutter.next_drain, NextDrain::Unknown) { Duration::ZERO } else { LONG_POLL };
             let (from, offset) = (PartitionId::new(&self.shard.node.drains.name, 0), self.cutter.drain_number().0 - 1);
             self.fetch(Want::Drain, Fetch { from, offset: Offset(offset), max_bytes: 1, wait });
         }
         for input in 0..self.shard.node.inputs.len() {
-            if self.cutter.must_borrow(input) && self.under_way.insert(Want::Borrowed(input)) {
+            if self.cutter.must_borrow(input) && !self.under_way.contains_key(&Want::Borrowed(input)) {
+                self.under_way.insert(Want::Borrowed(input), Instant::now());
                 let shard = self.shard;
                 let borrow = async move { (Want::Borrowed(input), Arrival::Borrowed(borrow(shard, input).await)) };
                 self.arrivals.push(Box::pin(borrow));
@@ -133,19 +154,63 @@ impl<'a> Intake<'a> {
 
     fn fetch(&mut self, want: Want, fetch: Fetch) {
         let log: &'a dyn log::Log = self.shard.log.as_ref();
-        self.under_way.insert(want);
+        self.under_way.insert(want, Instant::now());
         self.arrivals.push(Box::pin(async move { (want, Arrival::Fetched(fetch.offset, log.fetch(fetch).await)) }));
+    }
+
+    /// Learns where the lanes in doubt end. What arrives meanwhile may be newer than the answer, so it is
+    /// returned, to be received after the cut.
+    async fn probe(&mut self) -> Result<Vec<(Want, Arrival)>> {
+        let (shard, doubted, lanes) = (self.shard, self.cutter.in_doubt(), &self.cutter.lanes);
+        let of_input = |indices: &[usize]| {
+            let stream = &shard.node.inputs[lanes[indices[0]].input].stream.name;
+            let partitions: Vec<_> = indices.iter().map(|&index| lanes[index].id.partition).collect();
+            async move { shard.log.probe(stream, &partitions).await }
+        };
+        let probes: Vec<_> = doubted.chunk_by(|&a, &b| lanes[a].input == lanes[b].input).map(of_input).collect();
+        let mut probing = std::pin::pin!(try_join_all(probes));
+        let mut held = Vec::new();
+        let extents = loop {
+            // The fetches must be driven, as one of them may be dialling the connection that the probe needs.
+            tokio::select! {
+                biased;
+                extents = &mut probing => break extents?,
+                Some(arrival) = self.arrivals.next() => held.push(arrival),
+            }
+        };
+        for (index, extent) in doubted.into_iter().zip(extents.into_iter().flatten()) {
+            let lane = &mut self.cutter.lanes[index];
+            lane.quiet &= extent.is_some_and(|extent| extent.end <= lane.fetched());
+            lane.learn_end(extent.unwrap_or_default().end);
+        }
+        Ok(held)
+    }
+
+    fn cut(&mut self, times: &Times) -> Option<Cut> {
+        let now = Instant::now();
+        for (index, lane) in self.cutter.lanes.iter_mut().enumerate() {
+            lane.is_stalled = self.under_way.get(&Want::Batches(index)).is_some_and(|asked| now - *asked >= STALL);
+        }
+        let (step, ranges) = self.cutter.cut(self.shard.clock.now(), times)?;
+        Some(Cut::start(self.shard, step, ranges))
     }
 
     fn receive(&mut self, want: Want, arrival: Arrival) -> Result<()> {
         self.under_way.remove(&want);
         match (want, arrival) {
+            (Want::Batches(lane), Arrival::Fetched(_, Err(stylus_client::Error::Expired { start, .. })))
+                if self.cutter.lanes[lane].place.unplaced =>
+            {
+                self.cutter.lanes[lane].place = Place { from: start, to: start, ..Place::default() };
+            }
             (Want::Batches(lane), Arrival::Fetched(offset, fetched)) => self.receive_batches(lane, offset, fetched?),
             (Want::Marks(lane), Arrival::Fetched(_, Err(stylus_client::Error::Expired { start, .. }))) => {
                 self.cutter.lanes[lane].skip_marks(start);
             }
             (Want::Marks(lane), Arrival::Fetched(_, fetched)) => {
-                for batch in fetched?.batches {
+                let fetched = fetched?;
+                self.cutter.lanes[lane].learn_marks_end(fetched.end);
+                for batch in fetched.batches {
                     for record in batch.records() {
                         let record = record?;
                         self.cutter.lanes[lane].add_mark(record.offset, Entry::decode(record.value)?);
@@ -168,17 +233,25 @@ impl<'a> Intake<'a> {
         let lane = &mut self.cutter.lanes[index];
         let input = &self.shard.node.inputs[lane.input];
         self.waits[index] = LONG_POLL;
+        lane.place.unplaced = false;
+        lane.learn_end(fetched.end);
         if let Origin::Source(rules) = &input.origin
             && !input.times.is_empty()
         {
-            let at_end = fetched.batches.last().map_or(offset, |batch| batch.end()) >= fetched.end;
-            lane.quiet = at_end && fetched.quiet >= rules.idle;
+            let at_end = fetched.batches.last().map_or(offset, |batch| batch.end()) >= lane.end();
+            let left = until_idle(rules.idle, fetched.quiet, self.started.elapsed());
+            lane.quiet = at_end && left.is_zero();
             if !lane.quiet {
-                self.waits[index] = rules.idle.saturating_sub(fetched.quiet).min(LONG_POLL);
+                self.waits[index] = left.min(LONG_POLL);
             }
         }
         lane.add_batches(fetched.batches);
     }
+}
+
+/// How much longer a partition must stay `quiet`, in a shard that has been `running` for so long.
+fn until_idle(idle: Duration, quiet: Duration, running: Duration) -> Duration {
+    idle.saturating_sub(quiet).max(idle.min(GRACE).saturating_sub(running))
 }
 
 /// The furthest watermark that any shard of the node has in a source.
@@ -193,4 +266,18 @@ async fn borrow(shard: &Shard, input: usize) -> Result<Option<Timestamp>> {
         furthest = furthest.max(times.zip(input.times.first()).map(|(it, time)| time::watermark(&it.watermarks, time)));
     }
     Ok(furthest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_shard_gives_a_long_quiet_partition_a_grace() {
+        let left = |seconds: [u64; 3]| {
+            let [idle, quiet, running] = seconds.map(Duration::from_secs);
+            until_idle(idle, quiet, running).as_secs()
+        };
+        assert_eq!([[60, 900, 1], [2, 900, 1], [60, 900, 5], [60, 10, 5]].map(left), [4, 1, 0, 50]);
+    }
 }

@@ -18,10 +18,17 @@ pub(super) struct Lane {
     pub(super) id: PartitionId,
     /// The journal of the partition's writer; none for a source.
     pub(super) writer: Option<PartitionId>,
+    pub(super) is_table: bool,
     /// Where the last step left it.
     pub(super) place: Place,
     /// The broker had nothing more at the last fetch, and had had no append for the source's `idle`.
     pub(super) quiet: bool,
+    /// A fetch has long gone unanswered, so other lanes should not wait for what it will bring.
+    pub(super) is_stalled: bool,
+    /// The furthest that the partition is known to go.
+    end: Offset,
+    /// The same for the writer's journal.
+    marks_end: Offset,
     batches: VecDeque<Batch>,
     queued_bytes: usize,
     marks: VecDeque<Mark>,
@@ -50,12 +57,23 @@ pub(super) struct Room {
 }
 
 impl Lane {
-    pub(super) fn new(input: usize, id: PartitionId, writer: Option<PartitionId>, place: Place) -> Self {
+    pub(super) fn new(
+        input: usize,
+        id: PartitionId,
+        writer: Option<PartitionId>,
+        is_table: bool,
+        place: Place,
+    ) -> Self {
         Self {
             input,
             id,
             writer,
-            quiet: place.idle,
+            is_table,
+            // Whatever the journal says, records may have come since.
+            quiet: false,
+            is_stalled: false,
+            end: place.to,
+            marks_end: place.next_mark,
             place,
             batches: VecDeque::new(),
             queued_bytes: 0,
@@ -63,9 +81,27 @@ impl Lane {
         }
     }
 
+    pub(super) fn end(&self) -> Offset {
+        self.end
+    }
+
+    /// The offset after all that has been fetched.
+    pub(super) fn fetched(&self) -> Offset {
+        self.batches.back().map_or(self.place.to, Batch::end)
+    }
+
+    /// Answers can overtake each other, so a lower end than the known one is just older.
+    pub(super) fn learn_end(&mut self, end: Offset) {
+        self.end = self.end.max(end);
+    }
+
+    pub(super) fn learn_marks_end(&mut self, end: Offset) {
+        self.marks_end = self.marks_end.max(end);
+    }
+
     /// The offset to fetch, if fewer than `limit_bytes` wait.
     pub(super) fn wants_batches(&self, limit_bytes: usize) -> Option<Offset> {
-        (self.queued_bytes < limit_bytes).then(|| self.batches.back().map_or(self.place.to, Batch::end))
+        (self.queued_bytes < limit_bytes).then(|| self.fetched())
     }
 
     /// The offset to fetch from the writer's journal, if there is room.
@@ -81,6 +117,7 @@ impl Lane {
     pub(super) fn add_mark(&mut self, offset: Offset, mut entry: Entry) {
         let mut mark = entry.marks.remove(&self.id.stream).unwrap_or_default();
         let end = mark.ends.remove(&self.id.partition).unwrap_or_default();
+        self.learn_end(end);
         self.marks.push_back(Mark {
             next_mark: offset.plus(1),
             end,
@@ -105,10 +142,11 @@ impl Lane {
     }
 
     /// Takes the next batch, if it lies before the barrier. A node's output is taken only as far as its
-    /// marks have been seen, since an unseen one could be the barrier.
+    /// marks have been seen, since an unseen one could be the barrier. A table passes the barrier, as
+    /// records before it may be waiting for the table's later ones.
     pub(super) fn take(&mut self, barrier: Barrier<'_>, room: &mut Room) -> Option<Batch> {
         self.reach_marks(barrier);
-        if self.has_reached(barrier) || (self.writer.is_some() && self.marks.is_empty()) {
+        if (self.has_reached(barrier) && !self.is_table) || (self.writer.is_some() && self.marks.is_empty()) {
             return None;
         }
         let batch = self.batches.pop_front()?;
@@ -130,8 +168,14 @@ impl Lane {
         }
     }
 
+    /// Whether records or marks before the barrier are waiting to be taken, or are on their way.
+    pub(super) fn has_work(&self, barrier: Barrier<'_>) -> bool {
+        let is_coming = !self.is_stalled && (self.place.to < self.end || self.place.next_mark < self.marks_end);
+        !self.has_reached(barrier) && (!self.batches.is_empty() || is_coming)
+    }
+
     /// A partition with a backlog is never idle.
     pub(super) fn is_idle(&self) -> bool {
-        self.quiet && self.batches.is_empty()
+        self.quiet && self.place.to >= self.end
     }
 }

@@ -12,10 +12,12 @@
 
 mod cutter;
 mod engine;
+mod gate;
 mod intake;
 mod keeper;
 mod lane;
 mod metrics;
+mod pacer;
 mod recovery;
 mod reset;
 mod steps;
@@ -27,7 +29,7 @@ use std::time::Duration;
 pub use metrics::Metrics;
 pub use reset::reset;
 use stylus_client::clock::Clock;
-use stylus_client::protocol::{Claim, PartitionId};
+use stylus_client::protocol::{Claim, Extent, PartitionId};
 use tokio::sync::{mpsc, watch};
 
 use crate::Result;
@@ -36,7 +38,7 @@ use crate::checkpoint::Store;
 use crate::checkpoint::local::Local;
 use crate::checkpoint::remote::Remote;
 use crate::log::{self, Log};
-use crate::node::Node;
+use crate::node::{Input, Node};
 use crate::processor::Processor;
 use crate::workers::Workers;
 use crate::{Error, LogId};
@@ -119,6 +121,14 @@ impl Shard {
         Ok(Owner { journal, log_id: self.log.id().await?, claim, local, remote: self.remote(), shard: self })
     }
 
+    /// The shard's partitions of `input`, each with its writer's journal and its extent.
+    async fn partitions(&self, input: &Input) -> Result<Vec<(PartitionId, Option<PartitionId>, Option<Extent>)>> {
+        let assigned = self.node.assigned(input, self.number);
+        let numbers: Vec<_> = assigned.iter().map(|(id, _)| id.partition).collect();
+        let extents = self.log.probe(&input.stream.name, &numbers).await?;
+        Ok(assigned.into_iter().zip(extents).map(|((id, writer), extent)| (id, writer, extent)).collect())
+    }
+
     fn remote(&self) -> Remote {
         Remote::new(self.store.clone(), &self.node, self.number)
     }
@@ -134,10 +144,11 @@ impl Owner {
         let (saves_in, saves) = mpsc::channel(1);
         let (acknowledge, acknowledged) = watch::channel(last.number);
         let (publish, published) = watch::channel(from.map(Arc::new));
+        let (times_in, times) = watch::channel(last.times.clone());
         self.shard.metrics.set_running();
         tokio::try_join!(
-            intake::run(self, &last, cuts_in, stop),
-            steps::process(self, engine, saved_step, cuts, commits_in, saves_in),
+            intake::run(self, &last, times, cuts_in, stop),
+            steps::process(self, engine, saved_step, cuts, times_in, commits_in, saves_in),
             steps::commit(self, commits, acknowledge),
             keeper::save(self, saves, acknowledged, publish),
             keeper::upload(self, published),

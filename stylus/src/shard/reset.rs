@@ -81,12 +81,12 @@ async fn step(shard: &Shard, before: &Step, keep_state: bool) -> Result<Step> {
     let mut step = Step { clock: shard.clock.now(), flushed: true, ..Step::default() };
     let drained = before.inputs.values().map(|reading| reading.drained).min().unwrap_or_default();
     for input in &shard.node.inputs {
-        let extents = shard.log.stream(&input.stream.name).await?.partitions;
         let mut reading =
             before.inputs.get(&input.stream.name).cloned().unwrap_or(Reading { drained, ..Reading::default() });
-        for (id, _) in shard.node.assigned(input, shard.number) {
-            let extent = extents.get(id.partition as usize).copied().unwrap_or_default();
-            let place: &mut Place = reading.places.entry(id.partition).or_default();
+        for (id, _, extent) in shard.partitions(input).await? {
+            let place =
+                reading.places.entry(id.partition).or_insert(Place { unplaced: extent.is_none(), ..Place::default() });
+            let extent = extent.unwrap_or_default();
             if place.to < extent.start {
                 tracing::warn!("skipping the offsets from {} up to {} of {id}", place.to, extent.start);
             }

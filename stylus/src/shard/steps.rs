@@ -6,6 +6,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::Instant;
 
 use super::Owner;
+use super::cutter::Times;
 use super::engine::{Cut, Engine, Taken};
 use super::keeper::Save;
 use crate::journal::{Step, StepNumber};
@@ -17,6 +18,7 @@ pub(super) async fn process(
     mut engine: Engine,
     mut saved: StepNumber,
     mut cuts: mpsc::Receiver<Cut>,
+    times: watch::Sender<Times>,
     commits: mpsc::Sender<Taken>,
     saves: mpsc::Sender<Save>,
 ) -> Result<()> {
@@ -50,6 +52,7 @@ pub(super) async fn process(
                 let taken;
                 (taken, engine) = shard.workers.run(move || Ok((engine.take(step, pieces)?, engine))).await?;
                 timer.observe_duration();
+                times.send_replace(taken.entry.times.clone());
                 commits.send(taken).await.map_err(|_| stopped())?;
             }
             Ok(None) if is_unsaved => {
