@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures::future::try_join_all;
+use stylus::Offset;
 use stylus_broker::disk::Folder;
 use stylus_broker::{Broker, Options};
 use stylus_client::Client;
 use stylus_client::clock::SystemClock;
 use stylus_client::network::Tcp;
+use stylus_pipelines::file::Source;
 use tokio::time::Instant;
 
 use crate::data::Data;
@@ -61,6 +64,34 @@ pub(crate) async fn with<T>(
             Err(error) => return Err(error),
         }
     }
+}
+
+/// Runs `command` with a client of the broker that holds the stream `name`.
+pub(crate) async fn with_stream<T>(
+    project: &Project,
+    name: &str,
+    command: impl AsyncFnOnce(Client) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    match project.broker_of(name) {
+        Some(address) => command(client(address, Some(PATIENCE))).await,
+        None => with(project, command).await,
+    }
+}
+
+/// A client for the stream `name`: `home`, unless the stream names its own brokers. Those are waited for
+/// without end unless the command `must_end`.
+pub(crate) fn of_stream(project: &Project, name: &str, home: &Client, must_end: bool) -> Client {
+    project.broker_of(name).map_or_else(|| home.clone(), |address| client(address, must_end.then_some(PATIENCE)))
+}
+
+/// The present ends of a source, over all of its brokers in their order.
+pub(crate) async fn ends(source: &Source, home: &Client) -> stylus::Result<Vec<Offset>> {
+    let logs = match &source.spread {
+        Some(spread) => spread.brokers.iter().map(|address| client(address, Some(PATIENCE))).collect(),
+        None => vec![home.clone()],
+    };
+    let copies = try_join_all(logs.iter().map(|log| stylus::log::ensure(log, source.stored().clone()))).await?;
+    Ok(copies.iter().flat_map(|copy| &copy.partitions).map(|extent| extent.end).collect())
 }
 
 /// Whether a broker is at the default address, and is not just another pipeline's.

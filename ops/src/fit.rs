@@ -28,7 +28,9 @@ pub(crate) async fn named(project: &Project, log: &Client, is_wanted: impl Fn(&s
             project.file.display()
         ))
     };
-    for Source { name, stream, is_table, .. } in pipeline.file.sources.iter().filter(|it| is_wanted(&it.name)) {
+    // A source with brokers of its own is checked by them, when it is made.
+    let sources = pipeline.file.sources.iter().filter(|it| it.spread.is_none() && is_wanted(&it.name));
+    for Source { name, stream, is_table, .. } in sources {
         if let Some(found) = log::find(log, &stream.name).await?
             && found.config.partitions != stream.partitions
         {

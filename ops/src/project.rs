@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use prometheus::Registry;
+use stylus::brokers::Brokers;
 use stylus::checkpoint::Store;
+use stylus::log::Log;
+use stylus::node::Node;
 use stylus::shard::{Metrics, Shard};
 use stylus::workers::Workers;
 use stylus_client::Client;
@@ -14,6 +17,7 @@ use stylus_pipelines::file::Source;
 use stylus_pipelines::{Pipeline, PlannedNode, suggest};
 
 use crate::cli::Common;
+use crate::connect;
 use crate::data::Data;
 use crate::exit::usage;
 
@@ -65,12 +69,31 @@ impl Project {
     /// A stream that may be read: a source, a node's results or its rejects.
     pub(crate) fn stream(&self, name: &str) -> anyhow::Result<StreamConfig> {
         let pipeline = self.pipeline()?;
-        let mut streams: Vec<_> = pipeline.file.sources.iter().map(|it| (it.name.clone(), it.stream.clone())).collect();
+        let mut streams: Vec<_> =
+            pipeline.file.sources.iter().map(|it| (it.name.clone(), it.stored().clone())).collect();
         for PlannedNode { node, .. } in &pipeline.nodes {
             streams.extend([(node.name.clone(), node.output()), (format!("{}.rejects", node.name), node.rejects())]);
         }
         let found = streams.iter().find(|(known, _)| known == name).map(|(_, stream)| stream.clone());
         found.ok_or_else(|| self.unknown("stream", name, streams.iter().map(|(name, _)| name.as_str())))
+    }
+
+    /// Where commands write and read a source that names its own brokers: on the project's broker if that is
+    /// one of them, and otherwise on the first.
+    pub(crate) fn broker_of(&self, name: &str) -> Option<&str> {
+        let source = self.pipeline.as_ref()?.file.sources.iter().find(|source| source.name == name)?;
+        let brokers = &source.spread.as_ref()?.brokers;
+        brokers.iter().find(|&it| Some(it) == self.broker.as_ref()).or(brokers.first()).map(String::as_str)
+    }
+
+    /// The log as the shards of `node` see it: `home`, and the other brokers that hold its sources.
+    fn log_of(&self, node: &Node, home: Client) -> anyhow::Result<Arc<dyn Log>> {
+        let mut sources: Vec<_> = self.pipeline()?.file.sources.iter().filter_map(|it| it.spread.clone()).collect();
+        sources.retain(|source| node.inputs.iter().any(|input| input.stream.name == source.stream.name));
+        if sources.is_empty() {
+            return Ok(Arc::new(home));
+        }
+        Ok(Arc::new(Brokers::start(Arc::new(home), node, &sources, |address| Arc::new(connect::client(address, None)))))
     }
 
     fn unknown<'a>(&self, kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> anyhow::Error {
@@ -97,7 +120,7 @@ impl Project {
         Ok(Shard {
             node: Arc::new(node.clone()),
             number,
-            log: Arc::new(log),
+            log: self.log_of(node, log)?,
             store: self.store()?,
             folder: self.data.shard(&node.stream, number),
             checkpoint_every: file.checkpoint_every,

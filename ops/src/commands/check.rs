@@ -11,10 +11,14 @@ pub(crate) fn run(project: &Project) -> anyhow::Result<()> {
     project.store()?;
     let mut text = format!("pipeline {}\n", pipeline.file.name);
     for source in &pipeline.file.sources {
-        let partitions = count(source.stream.partitions.into(), "partition");
+        let partitions = count(source.stored().partitions.into(), "partition");
         let key = source.key.as_ref().map(|key| format!(" by {key}")).unwrap_or_default();
-        let lateness = humantime::format_duration(source.rules.lateness);
-        text += &format!("\nstream {} ({partitions}{key}, lateness {lateness})\n", source.name);
+        let at = source.spread.as_ref().map(|it| format!(" at {}", it.brokers.join(" and "))).unwrap_or_default();
+        let watermark = match source.rules.confidence {
+            Some(confidence) => format!("confidence {confidence}"),
+            None => format!("lateness {}", humantime::format_duration(source.rules.lateness)),
+        };
+        text += &format!("\nstream {} ({partitions}{key}{at}, {watermark})\n", source.name);
         text += &columns(&source.columns, source.time.as_slice());
     }
     for planned in &pipeline.nodes {

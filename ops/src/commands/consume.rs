@@ -16,9 +16,10 @@ pub(crate) async fn run(project: &Project, options: cli::Consume) -> anyhow::Res
     let declared = project.pipeline.as_ref().map(|_| project.stream(&options.stream)).transpose()?;
     let outcome = if options.follow {
         // Opening the log here would keep a broker from ever starting.
-        consume(connect::service(project).await, declared, &options).await
+        let home = connect::service(project).await;
+        consume(connect::of_stream(project, &options.stream, &home, false), declared, &options).await
     } else {
-        connect::with(project, async |log| consume(log, declared, &options).await).await
+        connect::with_stream(project, &options.stream, async |log| consume(log, declared, &options).await).await
     };
     // The reader has had enough, as `head` does.
     let is_closed =

@@ -12,10 +12,10 @@ pub(crate) async fn run(project: &Project, options: cli::Produce) -> anyhow::Res
     let paths = if options.files.is_empty() { vec![PathBuf::from("-")] } else { options.files };
     // All are checked first, so that a mistyped name does not leave half a load.
     let origins = paths.iter().map(|path| Origin::check(path)).collect::<anyhow::Result<Vec<_>>>()?;
-    connect::with(project, async |log| {
+    connect::with_stream(project, &options.stream, async |log| {
         fit::named(project, &log, |name| name == options.stream).await?;
         let stream = match source {
-            Some(source) => stylus::log::ensure(&log, source.stream.clone()).await?,
+            Some(source) => stylus::log::ensure(&log, source.stored().clone()).await?,
             None => log.stream(&options.stream).await?,
         };
         let mut loader = Loader::new(log, &stream, source.and_then(|source| source.key.clone()));

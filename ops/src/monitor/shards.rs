@@ -32,7 +32,17 @@ pub(crate) struct ShardStatus {
 /// Every shard that the broker knows, or those of one pipeline.
 pub(crate) async fn known(log: &Client, pipeline: Option<&str>) -> anyhow::Result<Vec<ShardStatus>> {
     let readers = log.readers().await?.into_iter().filter(|it| pipeline.is_none_or(|name| it.reader.pipeline == name));
-    futures::future::try_join_all(readers.map(|reader| status(log, reader))).await
+    // A shard that also names its own broker among a source's is two readers. Its own journal sorts first.
+    let mut shards: Vec<ReaderInfo> = Vec::new();
+    for info in readers {
+        let shard = |it: &ReaderInfo| (it.reader.pipeline.clone(), it.reader.node.clone(), it.reader.journal.partition);
+        let is_second = info.reader.journal.stream.ends_with(".remote");
+        match shards.iter_mut().find(|known| is_second && shard(known) == shard(&info)) {
+            Some(known) => known.lags.extend(info.lags),
+            None => shards.push(info),
+        }
+    }
+    futures::future::try_join_all(shards.into_iter().map(|reader| status(log, reader))).await
 }
 
 /// The shards in the file, started or not, and after them any that have been removed but not forgotten.

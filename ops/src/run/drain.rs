@@ -1,5 +1,6 @@
 //! `--drain`: marking the end of the inputs, waiting for every shard to pass it, and saying how it went.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::Duration;
 
@@ -12,13 +13,20 @@ use stylus_client::Client;
 use stylus_client::protocol::Fetch;
 use stylus_pipelines::Pipeline;
 
+use crate::connect;
 use crate::monitor::table;
 
 const LONG_POLL: Duration = Duration::from_secs(20);
 
 pub(super) async fn run(pipeline: &Pipeline, log: &Client) -> anyhow::Result<()> {
-    let sources: Vec<_> = pipeline.file.sources.iter().map(|source| source.stream.clone()).collect();
-    let number = drain::mark(log, &pipeline.drains(), &sources).await?;
+    let ends = async {
+        let mut ends = BTreeMap::new();
+        for source in &pipeline.file.sources {
+            ends.insert(source.stream.name.clone(), connect::ends(source, log).await?);
+        }
+        Ok(ends)
+    };
+    let number = drain::mark_at(log, &pipeline.drains(), ends).await?;
     for node in pipeline.nodes.iter().map(|planned| &planned.node) {
         log.create(node.journal()).await?;
         for shard in 0..node.shards {
@@ -48,7 +56,8 @@ pub(super) async fn summarise(pipeline: &Pipeline, log: &Client) -> anyhow::Resu
     };
     let (mut rows, mut example) = (Vec::new(), None);
     for source in &pipeline.file.sources {
-        rows.push([source.name.clone(), records(&source.stream.name).await?, String::new()]);
+        let records: u64 = connect::ends(source, log).await?.iter().map(|end| end.0).sum();
+        rows.push([source.name.clone(), records.to_string(), String::new()]);
     }
     for node in pipeline.nodes.iter().map(|planned| &planned.node) {
         let mut rejects = Counts::default();

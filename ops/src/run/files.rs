@@ -9,6 +9,7 @@ use stylus_pipelines::file::Source;
 use tokio::task::JoinSet;
 
 use crate::cli::{self, Binding};
+use crate::connect;
 use crate::exit::usage;
 use crate::monitor::table::count;
 use crate::project::Project;
@@ -18,7 +19,8 @@ use crate::transfer::mirror::Mirror;
 pub(super) struct Files<'a> {
     /// A stream's files are loaded in the order given.
     inputs: Vec<(&'a Source, Vec<Origin>)>,
-    outputs: Vec<(StreamConfig, PathBuf)>,
+    /// Each with its name in the file.
+    outputs: Vec<(String, StreamConfig, PathBuf)>,
     drain: bool,
 }
 
@@ -34,25 +36,27 @@ impl<'a> Files<'a> {
             }
         }
         for Binding { stream, path } in &options.output {
-            let stream = project.stream(stream)?;
+            let config = project.stream(stream)?;
             let inputs = options.input.iter().map(|input| &input.path).chain([&project.file]);
-            if inputs.chain(files.outputs.iter().map(|(_, path)| path)).any(|other| is_same_file(path, other)) {
+            if inputs.chain(files.outputs.iter().map(|(.., path)| path)).any(|other| is_same_file(path, other)) {
                 return Err(usage(format!("--output would overwrite {}, which this run also uses", path.display())));
             }
             if path.is_dir() || !Path::new(".").join(path).parent().is_some_and(Path::is_dir) {
                 return Err(usage(format!("cannot write to {}: name a file in a folder that exists", path.display())));
             }
-            files.outputs.push((stream, path.clone()));
+            files.outputs.push((stream.clone(), config, path.clone()));
         }
         Ok(files)
     }
 
-    /// Loads the streams side by side. The inner error is of lines that were left out.
+    /// Loads the tables side by side, and then the streams, so that every record finds them whole.
+    /// The inner error is of lines that were left out.
     pub(super) async fn load(&self, project: &Project, log: &Client) -> anyhow::Result<anyhow::Result<()>> {
         let folder = &project.pipeline()?.file.folder;
         let load = async |(source, origins): &(&Source, Vec<Origin>)| {
-            let stream = stylus::log::ensure(log, source.stream.clone()).await?;
-            let mut loader = Loader::resuming(log.clone(), &stream, source.key.clone(), folder, self.drain).await?;
+            let log = connect::of_stream(project, &source.name, log, self.drain);
+            let stream = stylus::log::ensure(&log, source.stored().clone()).await?;
+            let mut loader = Loader::resuming(log, &stream, source.key.clone(), folder, self.drain).await?;
             for origin in origins {
                 let before = loader.records();
                 loader.load(origin).await?;
@@ -64,7 +68,12 @@ impl<'a> Files<'a> {
             }
             anyhow::Ok(loader.finish())
         };
-        Ok(futures::future::try_join_all(self.inputs.iter().map(load)).await?.into_iter().collect())
+        let mut outcomes = Vec::new();
+        for tables in [true, false] {
+            let inputs = self.inputs.iter().filter(|(source, _)| source.is_table == tables);
+            outcomes.extend(futures::future::try_join_all(inputs.map(&load)).await?);
+        }
+        Ok(outcomes.into_iter().collect())
     }
 
     /// Starts writing the outputs, which complete and end once `stop` resolves.
@@ -74,8 +83,9 @@ impl<'a> Files<'a> {
         log: &Client,
         stop: impl Future<Output = ()> + Clone + Send + 'static,
     ) -> JoinSet<anyhow::Result<()>> {
-        let write = |(stream, path): (StreamConfig, PathBuf)| {
-            let (opening, stop) = (Mirror::open(log.clone(), stream, path, project.data.clone()), stop.clone());
+        let write = |(name, stream, path): (String, StreamConfig, PathBuf)| {
+            let log = connect::of_stream(project, &name, log, self.drain);
+            let (opening, stop) = (Mirror::open(log, stream, path, project.data.clone()), stop.clone());
             async move { opening.await?.run(stop).await }
         };
         self.outputs.iter().cloned().map(write).collect()

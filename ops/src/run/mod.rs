@@ -93,7 +93,8 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
 async fn check_against_log(project: &Project, options: &cli::Run, log: &Client) -> anyhow::Result<()> {
     fit::pipeline(project, log).await?;
     for output in &options.output {
-        mirror::check(log, &project.stream(&output.stream)?.name, &output.path, &project.data).await?;
+        let log = connect::of_stream(project, &output.stream, log, options.drain);
+        mirror::check(&log, &project.stream(&output.stream)?.name, &output.path, &project.data).await?;
     }
     Ok(())
 }
