@@ -2,7 +2,7 @@
 FLAGS := --release --workspace
 BIN := $(or $(CARGO_TARGET_DIR),target)/release
 
-.PHONY: build test lint demo bench setup help
+.PHONY: build test lint demo bench bench-lessons setup help
 # Cargo is parallel already, and nothing may run beside the benchmark.
 .NOTPARALLEL:
 
@@ -23,9 +23,12 @@ demo: build ## Run an example pipeline, kill a node and watch it recover
 bench: build ## Measure throughput and memory beside DuckDB; ARGS=--help lists the options
 	@python=$$(ops/setup/duckdb.sh) && "$(BIN)/bench" --duckdb-python "$$python" $(ARGS)
 
+bench-lessons: build ## Measure how sources are fetched and split, and how well watermarks are estimated
+	@"$(BIN)/lessons"
+
 setup: ## Install what the build needs; plain cargo commands then use it too
 	@ops/setup/tools.sh
 	@ops/setup/rocksdb.sh
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
