@@ -101,19 +101,11 @@ fn plan_node(file: &File, entry: &NodeEntry, catalog: &mut Catalog) -> Result<Pl
         definition: String::new(),
         layout: String::new(),
     };
-    let query = Query::plan(&entry.sql, catalog)?;
+    let query = Query::plan(&entry.sql, entry.ttl, catalog)?;
     let result = query.describe(&mut node)?;
-    let (columns, times) = (result.columns.clone(), result.times());
+    let (columns, times, key) = (result.columns.clone(), result.times(), result.key());
     catalog.add(result);
-    Ok(PlannedNode {
-        node,
-        budget: Budget::new(entry.memory_bytes),
-        reads: query.reads(),
-        columns,
-        times,
-        key: Vec::new(),
-        query,
-    })
+    Ok(PlannedNode { node, budget: Budget::new(entry.memory_bytes), reads: query.reads(), columns, times, key, query })
 }
 
 fn refuse_cycle(path: &[&NodeEntry], next: &str) -> Result<(), Error> {

@@ -3,24 +3,38 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::DFSchema;
 use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion_expr::{Aggregate, Expr, ExprSchemable};
 use datafusion_physical_expr::PhysicalExpr;
 use datafusion_physical_expr::aggregate::LoweredAggregateBuilder;
-use stylus::key_group::is_key_type;
+use stylus_operators::functions::convert;
+use stylus_operators::groups::{BOUND_COLUMNS, Call, Grouping};
+use stylus_operators::keyed::Keyed;
+use stylus_operators::map::{Map, Projection};
+use stylus_operators::packed::is_packable;
+use stylus_operators::window::{Assignment, Bound, Emission, FixedWindows, Sessions, Side, Windows};
 
-use super::compile::{Branch, Compiler};
-use super::expression::{Columns, checked};
+use super::compile::{Branch, Compiler, describe};
+use super::expression::{Columns, check_packable, checked};
 use super::fault::Fault;
-use super::functions::convert;
-use super::shape::Role;
-use crate::operators::Tree;
-use crate::operators::groups::{Call, Grouping};
-use crate::operators::map::{Map, Projection};
-use crate::operators::window::{Bound, Tumble};
+use super::shape::{Deferred, Role, Shape};
+
+/// These keep every value that they are given.
+const HOARDING: [&str; 4] = ["array_agg", "string_agg", "median", "percentile_cont"];
+
+/// When a group is complete.
+#[derive(Clone, Copy)]
+enum Closing {
+    /// With the column that assigns rows.
+    Fixed(usize, Assignment),
+    /// With the time column and the gap.
+    Session(usize, i64),
+    /// With the time column and the time to live, if there is one.
+    Never(Option<(usize, i64)>),
+}
 
 impl Compiler<'_> {
     pub(super) fn aggregate(&mut self, aggregate: &Aggregate) -> Result<Branch, Fault> {
@@ -30,81 +44,170 @@ impl Compiler<'_> {
                 "ROLLUP, CUBE and GROUPING SETS are not supported; use a node for each level",
             ));
         }
-        let input = self.branch(&aggregate.input)?;
-        let schema = aggregate.input.schema();
-        let (mut projection, key_roles) =
-            Columns { schema, roles: &input.roles }.project(&aggregate.group_expr, &self.label())?;
-        if let Some(key) = projection.schema.fields().iter().find(|key| !is_key_type(key.data_type())) {
-            return Err(Fault::near("group", format!("cannot GROUP BY `{}`, which is not a plain value", key.name())));
-        }
-        let bounds = window_bounds(&key_roles).ok_or_else(no_window)?;
-        let layout = layout(aggregate, &bounds)?;
+        let input = self.appended(&aggregate.input, self.has_ttl())?;
+        let columns = Columns { schema: aggregate.input.schema(), shape: &input.shape };
+        let (mut projection, mut shape) = columns.project(&aggregate.group_expr, &self.label())?;
+        check_packable(projection.schema.fields())?;
+        let leader = shape.closing(0..aggregate.group_expr.len());
+        let sides = bounds(&shape.roles, leader)?;
+        let closing = match leader {
+            Some(leader) => closing(leader, &shape.roles[leader]),
+            None => self.never(aggregate, || columns.keep_time(&mut projection, &mut shape))?,
+        };
         let calls =
-            aggregate.aggr_expr.iter().map(|it| call(it, schema, &mut projection)).collect::<Result<Vec<_>, _>>()?;
+            aggregate.aggr_expr.iter().map(|it| call(it, columns, &mut projection)).collect::<Result<_, _>>()?;
+        let keys: Vec<_> = (0..sides.len()).filter(|&key| sides[key].is_none()).collect();
+        let grouping = Grouping::new(&projection.schema, keys.clone(), calls)?;
+        if !matches!(closing, Closing::Fixed(..)) && !grouping.state_types.iter().all(is_packable) {
+            return Err(Fault::near("group", "one of these aggregates works only over a TUMBLE or a HOP"));
+        }
 
-        let keys = &projection.schema.fields()[..key_roles.len()];
-        let names = aggregate.schema.fields().iter().map(|field| field.name());
-        let types = keys.iter().map(|key| key.data_type().clone()).chain(calls.iter().map(Call::data_type));
-        let totals = Schema::new(names.zip(types).map(|(name, it)| Field::new(name, it, true)).collect::<Vec<_>>());
-        let grouping = Grouping::new(Arc::new(totals.clone()), calls).map_err(|cause| Fault::new(cause.to_string()))?;
-
-        let (number, exchange) = self.keyed(layout)?;
-        let role =
-            |(index, role): (usize, Role)| if role.is_time() && bounds[index].is_none() { Role::Plain } else { role };
-        let mut roles: Vec<_> = key_roles.into_iter().enumerate().map(role).collect();
-        roles.resize(totals.fields().len(), Role::Plain);
-        let operator = Tumble::new(number, grouping, bounds, exchange).ok_or_else(no_window)?;
-        let tree = Tree::Keyed { sides: vec![input.tree.then(Map::Project(projection))], operator: Box::new(operator) };
-        self.finish(Branch { tree, roles }, aggregate, totals)
+        let named: Vec<_> = keys.iter().map(|&key| aggregate.group_expr[key].clone()).collect();
+        let (totals, by) = (describe(&aggregate.aggr_expr, columns.schema)?, describe(&named, columns.schema)?);
+        let number = self.number(format!("{totals} by ({by}) {closing}"))?;
+        let key_roles = keys.iter().map(|&key| if shape.roles[key] == Role::Json { Role::Json } else { Role::Plain });
+        let mut roles: Vec<_> = closing.bound_roles(self.label()).into_iter().chain(key_roles).collect();
+        roles.resize(grouping.totals.fields().len(), Role::Plain);
+        let key = Some((BOUND_COLUMNS..BOUND_COLUMNS + keys.len()).collect());
+        let shape = Shape { roles, key, is_updating: matches!(closing, Closing::Never(_)) };
+        let totals = grouping.totals.clone();
+        let tree =
+            self.keyed(number, closing.operator(number, grouping), vec![input.tree.then(Map::Project(projection))]);
+        self.finish(Branch { tree, shape }, &totals, &sides, aggregate)
     }
 
-    /// Gives each total the type that the rest of the plan expects.
-    fn finish(&mut self, totals: Branch, aggregate: &Aggregate, schema: Schema) -> Result<Branch, Fault> {
-        let qualifiers = aggregate.schema.iter().map(|(qualifier, _)| qualifier.cloned()).collect();
-        let schema = DFSchema::from_field_specific_qualified_schema(qualifiers, &Arc::new(schema))?;
-        let finished = schema.columns().into_iter().zip(schema.fields()).zip(aggregate.schema.fields());
-        let finished = finished.map(|((column, kept), wanted)| match Expr::Column(column) {
-            sum if *kept.data_type() == convert::WIDE && *wanted.data_type() == DataType::Int64 => {
-                convert::narrow(sum).alias(wanted.name())
+    /// Running totals. `time` adds the input's time to what the operator is given.
+    fn never(&mut self, aggregate: &Aggregate, time: impl FnOnce() -> Option<usize>) -> Result<Closing, Fault> {
+        if aggregate.aggr_expr.is_empty() {
+            return Err(Fault::near(
+                "distinct",
+                "DISTINCT, UNION without ALL and GROUP BY without totals would remember every row for ever. Add \
+                 window_start over a TUMBLE, or keep each key's first row with QUALIFY row_number() OVER (PARTITION \
+                 BY key ORDER BY time_column) = 1 and give the node a `ttl`",
+            ));
+        }
+        let function = |it: &Expr| match it.clone().unalias_nested().data {
+            Expr::AggregateFunction(call) => HOARDING.into_iter().find(|name| *name == call.func.name()),
+            _ => None,
+        };
+        match (self.use_ttl(), aggregate.aggr_expr.iter().find_map(function)) {
+            (None, None) => Ok(Closing::Never(None)),
+            (None, Some(name)) => Err(Fault::near(
+                name,
+                format!(
+                    "with no window, `{name}` would keep every value for ever. GROUP BY window_start over a TUMBLE, \
+                     or use a sketch such as approx_percentile_cont"
+                ),
+            )),
+            (Some(ttl), _) => {
+                let untimed = || {
+                    Fault::near(
+                        "group",
+                        "`ttl` counts in event time, and these rows have none; select a time column in their input",
+                    )
+                };
+                Ok(Closing::Never(Some((time().ok_or_else(untimed)?, stylus::Timestamp(0).plus(ttl).0))))
             }
-            total => total,
+        }
+    }
+
+    /// Gives the totals the order and the types that the rest of the plan expects.
+    fn finish(
+        &mut self,
+        totals: Branch,
+        schema: &SchemaRef,
+        sides: &[Option<Side>],
+        aggregate: &Aggregate,
+    ) -> Result<Branch, Fault> {
+        // Numbered, as a key may have the name of a bound.
+        let numbered =
+            schema.fields().iter().enumerate().map(|(index, it)| it.as_ref().clone().with_name(index.to_string()));
+        let schema = DFSchema::try_from(Schema::new(numbered.collect::<Vec<_>>()))?;
+        let mut next = BOUND_COLUMNS..;
+        let finished = aggregate.schema.fields().iter().enumerate().map(|(index, wanted)| {
+            let column = sides
+                .get(index)
+                .copied()
+                .flatten()
+                .map(|side| side as usize)
+                .or_else(|| next.next())
+                .unwrap_or_default();
+            let total = Expr::Column(schema.qualified_field(column).into());
+            let is_wide = *schema.field(column).data_type() == convert::WIDE && *wanted.data_type() == DataType::Int64;
+            (if is_wide { convert::narrow(total) } else { total }).alias(wanted.name())
         });
         self.project(totals, &schema, &finished.collect::<Vec<_>>())
     }
 }
 
-fn no_window() -> Fault {
-    Fault::near(
-        "group",
-        "a total over a whole stream is never complete. Read FROM TUMBLE(stream, time_column, INTERVAL '1' MINUTE) \
-         and GROUP BY window_start",
-    )
-}
-
-/// For each key, its bound if it belongs to the window that closes the groups: the first among them.
-fn window_bounds(keys: &[Role]) -> Option<Vec<Option<Bound>>> {
-    let closing = keys.iter().find_map(|role| if let Role::Window { pair, .. } = role { Some(pair) } else { None })?;
-    let bound = |role: &Role| match role {
-        Role::Window { bound, pair } if pair == closing => Some(*bound),
+/// For each key, which bound it is of the window that `leader` belongs to.
+fn bounds(keys: &[Role], leader: Option<usize>) -> Result<Vec<Option<Side>>, Fault> {
+    let of = |role: &Role| match role {
+        Role::Window { bound: Bound { side, .. }, pair } | Role::Deferred { side, pair, .. } => {
+            Some((*side, pair.clone()))
+        }
         _ => None,
     };
-    Some(keys.iter().map(bound).collect())
+    let window = leader.and_then(|leader| of(&keys[leader])).map(|(_, pair)| pair);
+    let side = |(key, role): (usize, &Role)| match of(role) {
+        Some((side, pair)) if Some(&pair) == window.as_ref() => Ok(Some(side)),
+        _ if matches!(role, Role::Deferred { .. }) => {
+            Err(Fault::near("group", "GROUP BY can have only one HOP or SESSION"))
+        }
+        _ => Ok((Some(key) == leader).then_some(Side::Start)),
+    };
+    keys.iter().enumerate().map(side).collect()
 }
 
-/// What the state holds. Stored checkpoints are compared with this text, so the wording is fixed.
-fn layout(aggregate: &Aggregate, bounds: &[Option<Bound>]) -> Result<String, Fault> {
-    let schema = aggregate.input.schema();
-    let describe = |expressions: &[Expr]| {
-        let typed = |it: &Expr| Ok(format!("{} {}", it.clone().unalias().schema_name(), it.get_type(schema)?));
-        expressions.iter().map(typed).collect::<Result<Vec<_>, Fault>>().map(|all| all.join(", "))
-    };
-    let windows = bounds.iter().flatten().map(|bound| bound.windows.to_string()).next().unwrap_or_default();
-    Ok(format!("{} by {} in {windows}", describe(&aggregate.aggr_expr)?, describe(&aggregate.group_expr)?))
+fn closing(column: usize, role: &Role) -> Closing {
+    match role {
+        Role::Deferred { windows: Deferred::Hop(windows), .. } => Closing::Fixed(column, Assignment::Time(*windows)),
+        Role::Deferred { windows: Deferred::Session { gap_micros }, .. } => Closing::Session(column, *gap_micros),
+        // The rows of one moment are complete once the watermark has passed it, as a window's are.
+        _ => Closing::Fixed(
+            column,
+            Assignment::Bound(role.bound().unwrap_or(Bound { windows: Windows::tumbling(1), side: Side::Start })),
+        ),
+    }
+}
+
+impl Closing {
+    fn bound_roles(self, pair: String) -> [Role; BOUND_COLUMNS] {
+        [Side::Start, Side::End].map(|side| match self {
+            Self::Fixed(_, assignment) => {
+                Role::Window { bound: Bound { windows: assignment.windows(), side }, pair: pair.clone() }
+            }
+            Self::Session(..) => Role::Time,
+            Self::Never(_) => Role::Plain,
+        })
+    }
+
+    fn operator(self, number: u8, grouping: Grouping) -> Box<dyn Keyed> {
+        match self {
+            Self::Fixed(column, assignment) => Box::new(FixedWindows::new(number, grouping, column, assignment)),
+            Self::Session(column, gap) => {
+                Box::new(Sessions::new(number, grouping, Some((column, gap)), Emission::AtTheEnd))
+            }
+            Self::Never(ttl) => Box::new(Sessions::new(number, grouping, ttl, Emission::Running)),
+        }
+    }
+}
+
+impl std::fmt::Display for Closing {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Fixed(_, assignment) => write!(f, "in {}", assignment.windows()),
+            Self::Session(_, gap) => write!(f, "in sessions {}s apart", *gap as f64 / 1e6),
+            Self::Never(None) => f.write_str("for ever"),
+            Self::Never(Some((_, ttl))) => write!(f, "kept for {}s", *ttl as f64 / 1e6),
+        }
+    }
 }
 
 /// One aggregate function, whose arguments are added to `projection`.
-fn call(expression: &Expr, schema: &DFSchema, projection: &mut Projection) -> Result<Call, Fault> {
-    let mut expression = expression.clone().unalias_nested().data;
+fn call(expression: &Expr, columns: Columns<'_>, projection: &mut Projection) -> Result<Call, Fault> {
+    columns.check(expression)?;
+    let (schema, mut expression) = (columns.schema, expression.clone().unalias_nested().data);
     if let Expr::AggregateFunction(function) = &mut expression
         && function.func.name() == "sum"
         && let [argument] = function.params.args.as_mut_slice()
@@ -116,7 +219,9 @@ fn call(expression: &Expr, schema: &DFSchema, projection: &mut Projection) -> Re
     let lowered =
         LoweredAggregateBuilder::new(&expression, schema, schema.as_arrow(), &properties, &context).build()?;
     let function = lowered.aggregate;
-    if function.order_sensitivity().hard_requires() {
+    // WITHIN GROUP only names a percentile's argument.
+    let ordering = if function.fun().supports_within_group_clause() { &[] } else { function.order_bys() };
+    if !ordering.is_empty() && function.order_sensitivity().hard_requires() {
         let name = function.fun().name();
         return Err(Fault::near(name, format!("`{name}` with ORDER BY needs sorted input, which a stream is not")));
     }
@@ -124,7 +229,7 @@ fn call(expression: &Expr, schema: &DFSchema, projection: &mut Projection) -> Re
         let field = Field::new(argument.to_string(), argument.data_type(schema.as_arrow())?, true);
         Ok::<_, Fault>(projection.push(checked(argument)?, field))
     };
-    let ordering = function.order_bys().iter().map(|order| order.expr.clone());
+    let ordering = ordering.iter().map(|order| order.expr.clone());
     let arguments = function.expressions().into_iter().chain(ordering).map(&mut add).collect::<Result<_, _>>()?;
     Ok(Call { arguments, filter: lowered.filter.map(add).transpose()?, function })
 }

@@ -14,12 +14,12 @@ use stylus_client::protocol::StreamConfig;
 
 use super::fault::Fault;
 use super::functions::Functions;
-use super::shape::Role;
+use super::shape::{Role, Shape};
 use super::window::WindowPlanner;
 use crate::file::{File, Source};
 use crate::suggest;
 
-/// The time column of a source that names none. It is there only for queries that mention it, so that
+/// The time column of a source that names none. It is there only for queries that need it, so that
 /// `SELECT *` gives just the declared columns.
 pub(super) const APPEND_TIME: &str = "append_time";
 
@@ -31,8 +31,7 @@ pub(crate) struct Stream {
     pub(crate) config: StreamConfig,
     pub(crate) origin: Origin,
     pub(crate) columns: Vec<Column>,
-    /// One for each column.
-    pub(crate) roles: Vec<Role>,
+    pub(crate) shape: Shape,
 }
 
 pub(crate) struct Catalog {
@@ -46,7 +45,7 @@ pub(crate) struct Catalog {
 /// The catalog, for one query.
 pub(super) struct Provider<'a> {
     catalog: &'a Catalog,
-    mentions_append_time: bool,
+    needs_append_time: bool,
 }
 
 impl Stream {
@@ -56,17 +55,30 @@ impl Stream {
             Kind::Json => Role::Json,
             _ => Role::Plain,
         };
+        let key = source.columns.iter().position(|column| source.key.as_ref() == Some(&column.name));
         Self {
             name: source.name.clone(),
             config: source.stream.clone(),
-            origin: Origin::Source(source.rules),
+            origin: if source.is_table { Origin::Table } else { Origin::Source(source.rules) },
             columns: source.columns.clone(),
-            roles: source.columns.iter().map(role).collect(),
+            shape: Shape {
+                key: key.filter(|_| source.is_table).map(|key| vec![key]),
+                ..Shape::of(source.columns.iter().map(role).collect())
+            },
         }
     }
 
+    pub(super) fn is_table(&self) -> bool {
+        matches!(self.origin, Origin::Table)
+    }
+
+    /// The columns that identify a row, apart from its window.
+    pub(crate) fn key(&self) -> Vec<String> {
+        self.shape.key.iter().flatten().map(|&column| self.columns[column].name.clone()).collect()
+    }
+
     pub(crate) fn times(&self) -> Vec<String> {
-        let times = self.columns.iter().zip(&self.roles).filter(|(_, role)| role.is_time());
+        let times = self.columns.iter().zip(&self.shape.roles).filter(|(_, role)| role.is_time());
         times.map(|(column, _)| column.name.clone()).collect()
     }
 }
@@ -87,8 +99,15 @@ pub(super) fn definition(input: &Input) -> String {
         text.extend(spelling.unit.map(|unit| format!(" unit {}", unit as u8)));
     }
     if let (Origin::Source(rules), Some(time)) = (&input.origin, input.times.first()) {
-        let (lateness, max_ahead) = (rules.lateness.as_micros(), rules.max_ahead.as_micros());
-        text += &format!("; time {time}, lateness {lateness}us, max_ahead {max_ahead}us");
+        let watermark = match rules.confidence {
+            Some(confidence) => format!("confidence {confidence}"),
+            None => format!("lateness {}us", rules.lateness.as_micros()),
+        };
+        text += &format!("; time {time}, {watermark}, max_ahead {}us", rules.max_ahead.as_micros());
+    }
+    // The pieces are the processor's batches, which can decide the order of results and the rounding of floats.
+    if let Origin::Source(rules) = &input.origin {
+        text += &format!("; split {}", rules.split_bytes);
     }
     text
 }
@@ -112,8 +131,8 @@ impl Catalog {
         self.streams.insert(stream.name.clone(), Some(stream));
     }
 
-    pub(super) fn provider(&self, sql: &str) -> Provider<'_> {
-        Provider { catalog: self, mentions_append_time: sql.to_lowercase().contains(APPEND_TIME) }
+    pub(super) fn provider(&self, needs_append_time: bool) -> Provider<'_> {
+        Provider { catalog: self, needs_append_time }
     }
 }
 
@@ -132,11 +151,11 @@ impl ContextProvider for Provider<'_> {
             }
         };
         if matches!(stream.origin, Origin::Source(rules) if rules.from_append)
-            && self.mentions_append_time
+            && self.needs_append_time
             && stream.columns.iter().all(|column| column.name != APPEND_TIME)
         {
             stream.columns.push(Column::new(APPEND_TIME, Kind::Timestamp));
-            stream.roles.push(Role::Time);
+            stream.shape.roles.push(Role::Time);
         }
         Ok(Arc::new(stream))
     }
@@ -157,8 +176,8 @@ impl ContextProvider for Provider<'_> {
         self.catalog.functions.aggregates.get(name).cloned()
     }
 
-    fn get_window_meta(&self, _name: &str) -> Option<Arc<WindowUDF>> {
-        None
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        self.catalog.functions.rankings.get(name).cloned()
     }
 
     fn get_higher_order_meta(&self, _name: &str) -> Option<Arc<HigherOrderUDF>> {
@@ -182,7 +201,7 @@ impl ContextProvider for Provider<'_> {
     }
 
     fn udwf_names(&self) -> Vec<String> {
-        Vec::new()
+        self.catalog.functions.rankings.keys().cloned().collect()
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {

@@ -2,18 +2,25 @@
 
 use std::any::Any;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
+use datafusion_common::DFSchema;
 use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion_expr::{LogicalPlan, TableScan};
+use datafusion_expr::{Expr, LogicalPlan, TableScan, Union};
 use stylus::node::{Input, Node, Origin, Output};
-use stylus::schema::Column;
+use stylus::schema::{Column, Kind};
+use stylus_operators::keyed::{Exchange, Keyed, Stage};
+use stylus_operators::map::Map;
+use stylus_operators::{Operator, Tree};
 
 use super::catalog::Stream;
-use super::expression::{self, Columns};
+use super::expression::Columns;
 use super::fault::Fault;
-use super::shape::Role;
-use crate::operators::map::Map;
-use crate::operators::{Exchange, Tree};
+use super::rank::Limits;
+use super::shape::{Role, Shape};
+
+/// Each may have a repartition stream, and a round of every drain.
+const STATEFUL_OPERATORS: usize = 16;
 
 pub(super) struct Compiled {
     pub(super) tree: Tree,
@@ -21,52 +28,72 @@ pub(super) struct Compiled {
     /// The node's results come first.
     pub(super) outputs: Vec<Output>,
     pub(super) layout: String,
-    pub(super) result: (Vec<Column>, Vec<Role>),
+    /// Of the results.
+    pub(super) shape: Shape,
 }
 
-/// Part of the tree, and the roles of the columns that it gives.
+/// Part of the tree, and the shape of the rows that it gives.
 pub(super) struct Branch {
     pub(super) tree: Tree,
-    pub(super) roles: Vec<Role>,
+    pub(super) shape: Shape,
 }
 
 pub(super) struct Compiler<'a> {
     node: &'a Node,
+    ttl: Option<Duration>,
+    is_ttl_used: bool,
+    /// A running total above needs event time, though its query may not mention it. Scans and projections
+    /// then add it as a last column, which no expression knows of.
+    pub(super) needs_time: bool,
+    pub(super) limits: Limits,
     inputs: Vec<Input>,
     /// The outputs after the first.
     repartitions: Vec<Output>,
-    /// What each keyed operator keeps in the state. Its place here is its number.
+    /// What each stateful operator keeps. Its place here is its number.
     layouts: Vec<String>,
     projections: usize,
 }
 
-pub(super) fn compile(plan: &LogicalPlan, node: &Node) -> Result<Compiled, Fault> {
-    let inputs = scans(plan).into_iter().map(|(stream, used)| input(stream, &used)).collect();
-    let mut compiler = Compiler { node, inputs, repartitions: Vec::new(), layouts: Vec::new(), projections: 0 };
+pub(super) fn compile(plan: &LogicalPlan, node: &Node, ttl: Option<Duration>) -> Result<Compiled, Fault> {
+    let mut compiler = Compiler {
+        node,
+        ttl,
+        is_ttl_used: false,
+        needs_time: false,
+        limits: Limits::of(plan)?,
+        inputs: scans(plan).into_iter().map(|(stream, used)| input(stream, &used)).collect(),
+        repartitions: Vec::new(),
+        layouts: Vec::new(),
+        projections: 0,
+    };
     let branch = compiler.branch(plan)?;
+    if ttl.is_some() && !compiler.is_ttl_used {
+        return Err(Fault::new("`ttl` is for running totals and de-duplication, and the query has neither; remove it"));
+    }
+    let results = Columns { schema: plan.schema(), shape: &branch.shape };
     let (expressions, kinds): (Vec<_>, Vec<_>) =
-        Columns { schema: plan.schema(), roles: &branch.roles }.conformed()?.into_iter().unzip();
-    let Branch { tree, mut roles } = compiler.project(branch, plan.schema(), &expressions)?;
+        results.all().into_iter().map(|column| results.conformed(column)).collect::<Result<_, _>>()?;
+    let Branch { tree, mut shape } = compiler.project(branch, plan.schema(), &expressions)?;
 
     let mut columns: Vec<Column> = Vec::new();
-    for ((field, kind), role) in plan.schema().fields().iter().zip(kinds).zip(&mut roles) {
+    for ((field, kind), role) in plan.schema().fields().iter().zip(kinds).zip(&mut shape.roles) {
         let name = field.name();
         if columns.iter().any(|column| column.name == *name) {
             return Err(Fault::near(name, format!("two columns are called `{name}`; rename one with AS")));
         }
-        if kind == stylus::schema::Kind::Json {
+        if kind == Kind::Json {
             *role = Role::Json;
         }
         columns.push(Column::new(name, kind));
     }
-    let times = columns.iter().zip(&roles).filter(|(_, role)| role.is_time()).map(|(it, _)| it.name.clone()).collect();
-    let mut outputs = vec![Output { stream: node.output(), columns: columns.clone(), times, round: None }];
+    let times =
+        columns.iter().zip(&shape.roles).filter(|(_, role)| role.is_time()).map(|(it, _)| it.name.clone()).collect();
+    let mut outputs = vec![Output { stream: node.output(), columns, times, round: None }];
     outputs.extend(compiler.repartitions);
-    let layout = compiler.layouts.join("; ");
-    Ok(Compiled { tree, inputs: compiler.inputs, outputs, layout, result: (columns, roles) })
+    Ok(Compiled { tree, inputs: compiler.inputs, outputs, layout: compiler.layouts.join("; "), shape })
 }
 
-/// Each stream that `plan` reads, once, with the columns used anywhere.
+/// Each stream that `plan` reads, once, with the columns used anywhere. Tables come first.
 pub(super) fn scans(plan: &LogicalPlan) -> Vec<(&Stream, BTreeSet<usize>)> {
     let mut scans: Vec<(&Stream, BTreeSet<usize>)> = Vec::new();
     let _ = plan.apply(|plan| {
@@ -80,65 +107,132 @@ pub(super) fn scans(plan: &LogicalPlan) -> Vec<(&Stream, BTreeSet<usize>)> {
         }
         Ok(TreeNodeRecursion::Continue)
     });
+    scans.sort_by_key(|(stream, _)| !stream.is_table());
     scans
 }
 
-fn scanned(scan: &TableScan) -> Option<(&Stream, Vec<usize>)> {
+pub(super) fn scanned(scan: &TableScan) -> Option<(&Stream, Vec<usize>)> {
     let stream: &Stream = (scan.source.as_ref() as &dyn Any).downcast_ref()?;
     Some((stream, scan.projection.clone().unwrap_or_else(|| (0..stream.columns.len()).collect())))
 }
 
 fn input(stream: &Stream, used: &BTreeSet<usize>) -> Input {
-    let times = used.iter().filter(|&&index| stream.roles[index].is_time());
-    Input {
-        stream: stream.config.clone(),
-        columns: used.iter().map(|&index| stream.columns[index].clone()).collect(),
-        times: times.map(|&index| stream.columns[index].name.clone()).collect(),
-        origin: stream.origin.clone(),
+    let mut input =
+        Input { stream: stream.config.clone(), columns: Vec::new(), times: Vec::new(), origin: stream.origin.clone() };
+    for &column in used {
+        place(&mut input, stream, column);
     }
+    input
+}
+
+/// The place of a stream's column among those that `input` decodes and among its times. It is added if need be.
+fn place(input: &mut Input, stream: &Stream, column: usize) -> (usize, Option<usize>) {
+    let wanted = &stream.columns[column];
+    let place = input.columns.iter().position(|it| it.name == wanted.name).unwrap_or_else(|| {
+        input.columns.push(wanted.clone());
+        input.times.extend(stream.shape.roles[column].is_time().then(|| wanted.name.clone()));
+        input.columns.len() - 1
+    });
+    (place, input.times.iter().position(|time| *time == wanted.name))
 }
 
 impl Compiler<'_> {
     pub(super) fn branch(&mut self, plan: &LogicalPlan) -> Result<Branch, Fault> {
         match plan {
-            LogicalPlan::TableScan(scan) => self.scan(scan).ok_or_else(|| Fault::new("a query can read only streams")),
+            LogicalPlan::TableScan(scan) => match scanned(scan) {
+                Some((Stream { name, origin: Origin::Table, .. }, _)) => Err(Fault::near(
+                    name,
+                    format!(
+                        "a table can only be looked up: FROM stream [LEFT] JOIN {name} ON stream.column = {name}.key"
+                    ),
+                )),
+                _ => self.scan(scan),
+            },
             LogicalPlan::SubqueryAlias(alias) => self.branch(&alias.input),
             LogicalPlan::Projection(projection) => {
                 let input = self.branch(&projection.input)?;
                 self.project(input, projection.input.schema(), &projection.expr)
             }
             LogicalPlan::Filter(filter) => {
-                let Branch { tree, roles } = self.branch(&filter.input)?;
-                let predicate = expression::physical(&filter.predicate, filter.input.schema())?;
-                Ok(Branch { tree: tree.then(Map::Filter(predicate)), roles })
+                let Branch { tree, shape } = self.branch(&filter.input)?;
+                let predicate = Columns { schema: filter.input.schema(), shape: &shape }.physical(&filter.predicate)?;
+                Ok(Branch { tree: tree.then(Map::Filter(predicate)), shape })
             }
+            LogicalPlan::Union(union) => self.union(union),
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
+            LogicalPlan::Window(window) => self.rank(window),
+            LogicalPlan::Join(join) => self.join(join),
             other => Err(refusal(other)),
         }
     }
 
-    fn scan(&self, scan: &TableScan) -> Option<Branch> {
-        let (stream, used) = scanned(scan)?;
-        let index = self.inputs.iter().position(|input| input.stream.name == stream.config.name)?;
-        let input = &self.inputs[index];
-        let place = |&column: &usize| {
-            let name = &stream.columns[column].name;
-            let time = input.times.iter().position(|time| time == name);
-            Some((input.columns.iter().position(|it| it.name == *name)?, time))
-        };
-        let (columns, times) = used.iter().map(place).collect::<Option<Vec<_>>>()?.into_iter().unzip();
-        let roles = used.iter().map(|&column| stream.roles[column].clone()).collect();
-        Some(Branch { tree: Tree::Scan { input: index, columns, times }, roles })
+    /// The input of a stateful operator.
+    pub(super) fn appended(&mut self, plan: &LogicalPlan, needs_time: bool) -> Result<Branch, Fault> {
+        let outer = std::mem::replace(&mut self.needs_time, needs_time);
+        let branch = self.branch(plan)?;
+        self.needs_time = outer;
+        if branch.shape.is_updating {
+            return Err(Fault::new(
+                "it reads running totals, each of which replaces the one before, so grouping, ranking or joining \
+                 them would count a key many times. Total over a TUMBLE instead, or read their input",
+            ));
+        }
+        Ok(branch)
     }
 
-    pub(super) fn project(
-        &mut self,
-        input: Branch,
-        schema: &datafusion_common::DFSchema,
-        expressions: &[datafusion_expr::Expr],
-    ) -> Result<Branch, Fault> {
-        let (projection, roles) = Columns { schema, roles: &input.roles }.project(expressions, &self.label())?;
-        Ok(Branch { tree: input.tree.then(Map::Project(projection)), roles })
+    pub(super) fn scan(&mut self, scan: &TableScan) -> Result<Branch, Fault> {
+        let unknown = || Fault::new("a query can read only streams");
+        let (stream, mut used) = scanned(scan).ok_or_else(unknown)?;
+        let Shape { roles, key, is_updating } = &stream.shape;
+        if self.needs_time && !used.iter().any(|&column| roles[column].is_time()) {
+            used.extend(roles.iter().position(Role::is_time));
+        }
+        let index = self.inputs.iter().position(|input| input.stream.name == stream.config.name).ok_or_else(unknown)?;
+        let (columns, times) = used.iter().map(|&column| place(&mut self.inputs[index], stream, column)).unzip();
+        let key =
+            key.as_ref().and_then(|key| key.iter().map(|column| used.iter().position(|it| it == column)).collect());
+        let shape =
+            Shape { roles: used.iter().map(|&column| roles[column].clone()).collect(), key, is_updating: *is_updating };
+        Ok(Branch { tree: Tree::new(Operator::Scan { input: index, columns, times }, Vec::new()), shape })
+    }
+
+    pub(super) fn project(&mut self, input: Branch, schema: &DFSchema, expressions: &[Expr]) -> Result<Branch, Fault> {
+        let columns = Columns { schema, shape: &input.shape };
+        let (mut projection, mut shape) = columns.project(expressions, &self.label())?;
+        if self.needs_time && !shape.roles.iter().any(Role::is_time) {
+            columns.keep_time(&mut projection, &mut shape);
+        }
+        Ok(Branch { tree: input.tree.then(Map::Project(projection)), shape })
+    }
+
+    /// A column keeps a role only if it has it in every arm.
+    fn union(&mut self, union: &Union) -> Result<Branch, Fault> {
+        let (mut trees, mut shapes, label) = (Vec::new(), Vec::new(), self.label());
+        let outer = std::mem::take(&mut self.needs_time);
+        for arm in &union.inputs {
+            let Branch { tree, shape } = self.branch(arm)?;
+            let columns = Columns { schema: arm.schema(), shape: &shape };
+            columns.all().iter().try_for_each(|column| columns.check(column))?;
+            trees.push(tree);
+            shapes.push(shape);
+        }
+        self.needs_time = outer;
+        let role = |column: usize| {
+            let roles = || shapes.iter().map(|shape| &shape.roles[column]);
+            match shapes[0].roles[column].bound() {
+                Some(bound) if roles().all(|role| role.bound() == Some(bound)) => {
+                    let pairs = roles()
+                        .filter_map(|it| if let Role::Window { pair, .. } = it { Some(pair.as_str()) } else { None });
+                    Role::Window { bound, pair: pairs.fold(label.clone(), |all, pair| all + pair) }
+                }
+                _ if roles().all(Role::is_time) => Role::Time,
+                _ if roles().all(|role| *role == Role::Json) => Role::Json,
+                _ => Role::Plain,
+            }
+        };
+        let is_updating = shapes.iter().any(|shape| shape.is_updating);
+        let shape = Shape { is_updating, ..Shape::of((0..union.schema.fields().len()).map(role).collect()) };
+        Ok(Branch { tree: Tree::new(Operator::Union, trees), shape })
     }
 
     /// A name that no other projection in the pipeline has.
@@ -147,38 +241,66 @@ impl Compiler<'_> {
         format!("{}/{}", self.node.name, self.projections)
     }
 
-    /// Makes room for a keyed operator whose state `layout` describes. Returns its number and, if the
-    /// node has several shards, the streams through which they exchange its rows.
-    pub(super) fn keyed(&mut self, layout: String) -> Result<(u8, Option<Exchange>), Fault> {
-        if !self.layouts.is_empty() {
-            return Err(Fault::near("group", "a node can hold one GROUP BY; put the outer one in a node of its own"));
-        }
+    pub(super) fn has_ttl(&self) -> bool {
+        self.ttl.is_some()
+    }
+
+    /// The node's time to live, for an operator that honours it.
+    pub(super) fn use_ttl(&mut self) -> Option<Duration> {
+        self.is_ttl_used = true;
+        self.ttl
+    }
+
+    /// The number of a new operator, whose state `layout` describes. Stored checkpoints are compared with
+    /// that text, so its wording is fixed.
+    pub(super) fn number(&mut self, layout: String) -> Result<u8, Fault> {
         self.layouts.push(layout);
-        if self.node.shards == 1 {
-            return Ok((0, None));
+        if self.layouts.len() > STATEFUL_OPERATORS {
+            return Err(Fault::new(format!(
+                "a node can hold {STATEFUL_OPERATORS} groupings and joins; split the query between nodes"
+            )));
         }
-        let (stream, times) = (self.node.repartition(1), vec!["time".to_owned()]);
-        self.inputs.push(Input {
-            stream: stream.clone(),
-            columns: Vec::new(),
-            times: times.clone(),
-            origin: Origin::Repartition { round: 1 },
+        Ok(self.layouts.len() as u8 - 1)
+    }
+
+    /// A keyed operator over `sides`, with a repartition stream if the node has several shards.
+    pub(super) fn keyed(&mut self, number: u8, operator: Box<dyn Keyed>, sides: Vec<Tree>) -> Tree {
+        let exchange = (self.node.shards > 1).then(|| {
+            let round = self.repartitions.len() as u8 + 1;
+            let stream = self.node.repartition(round);
+            let times: Vec<_> = (0..operator.clock_count()).map(|clock| format!("clock {clock}")).collect();
+            let origin = Origin::Repartition { round };
+            self.inputs.push(Input { stream: stream.clone(), columns: Vec::new(), times: times.clone(), origin });
+            self.repartitions.push(Output { stream, columns: Vec::new(), times, round: Some(round) });
+            Exchange { input: self.inputs.len() - 1, output: self.repartitions.len() }
         });
-        self.repartitions.push(Output { stream, columns: Vec::new(), times, round: Some(1) });
-        Ok((0, Some(Exchange { input: self.inputs.len() - 1, output: self.repartitions.len() })))
+        Tree::new(Operator::Keyed(Box::new(Stage::new(number, operator, exchange))), sides)
     }
 }
 
+/// Expressions with their types, for a layout.
+pub(super) fn describe(expressions: &[Expr], schema: &DFSchema) -> Result<String, Fault> {
+    use datafusion_expr::ExprSchemable;
+    let typed = |expression: &Expr| {
+        let data_type = expression.get_type(schema)?;
+        let kind = Kind::ALL.into_iter().find(|kind| kind.data_type() == data_type);
+        Ok(format!(
+            "{} {}",
+            expression.clone().unalias().human_display(),
+            kind.map_or(data_type.to_string(), |it| it.to_string())
+        ))
+    };
+    Ok(expressions.iter().map(typed).collect::<Result<Vec<_>, Fault>>()?.join(", "))
+}
+
 fn refusal(plan: &LogicalPlan) -> Fault {
+    const TOP: &str =
+        "For the top rows of each window, write QUALIFY row_number() OVER (PARTITION BY window_start ORDER BY …) <= 10";
     match plan {
-        LogicalPlan::Sort(_) => Fault::near("order", "a stream has no end, so ORDER BY could never emit; leave it out"),
-        LogicalPlan::Limit(_) => Fault::near("limit", "a node runs for ever, so it has no LIMIT; leave it out"),
-        LogicalPlan::Distinct(_) => Fault::near(
-            "distinct",
-            "DISTINCT would remember every row for ever; GROUP BY window_start and these columns over a TUMBLE instead",
-        ),
-        LogicalPlan::Join(_) => Fault::near("join", "this release has no joins"),
-        LogicalPlan::Union(_) => Fault::near("union", "this release has no UNION"),
+        LogicalPlan::Sort(_) => {
+            Fault::near("order", format!("a stream has no end, so ORDER BY could never emit. {TOP}"))
+        }
+        LogicalPlan::Limit(_) => Fault::near("limit", format!("a node runs for ever, so it has no LIMIT. {TOP}")),
         LogicalPlan::EmptyRelation(_) | LogicalPlan::Values(_) => Fault::new("the query must read FROM a stream"),
         other => Fault::new(format!("this cannot run on a stream: {}", other.display())),
     }

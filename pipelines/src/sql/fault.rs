@@ -1,6 +1,7 @@
 //! Why a query cannot be planned, in the user's terms.
 
 use datafusion_common::{DataFusionError, SchemaError};
+use datafusion_sql::planner::ContextProvider;
 
 use crate::file::NodeEntry;
 use crate::{Error, suggest};
@@ -26,6 +27,24 @@ pub(crate) struct Invalid {
 impl Fault {
     pub(super) fn new(message: impl Into<String>) -> Self {
         Self::Invalid(Invalid { message: message.into(), line: None, near: None })
+    }
+
+    /// DataFusion looks for a mistyped function among some kinds only, and always names one however far off.
+    pub(super) fn of_planning(error: DataFusionError, provider: &impl ContextProvider) -> Self {
+        let fault = Self::from(error);
+        let message = fault.to_string();
+        let quoted = |start: &str, end: char| Some(message.split_once(start)?.1.split_once(end)?.0);
+        if let Some(name) = quoted("Invalid function '", '\'') {
+            let known = [provider.udf_names(), provider.udaf_names(), provider.udwf_names()].concat();
+            let advice = suggest::advice(name, known.iter().map(String::as_str));
+            return Self::near(name, format!("unknown function `{name}`{advice}"));
+        }
+        match quoted("While expanding wildcard, column \"", '"').and_then(|column| column.rsplit('.').next()) {
+            Some(name) => {
+                Self::near(name, format!("`{name}` must be in GROUP BY, or inside an aggregate such as max({name})"))
+            }
+            None => fault,
+        }
     }
 
     /// A fault on the first line that has the word `near`.

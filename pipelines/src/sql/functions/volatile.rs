@@ -1,7 +1,6 @@
 //! `now()`, `random()` and their kin, drawn from the step's clock and seed, so that a repeated step
 //! gives the same values.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow::array::{Float64Array, StringArray};
@@ -10,18 +9,9 @@ use datafusion_common::{Result, ScalarValue};
 use datafusion_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
 use stylus::Timestamp;
 use stylus::schema::{Kind, UTC};
+use stylus_operators::functions::step;
 
 const DAY_MICROS: i64 = 86_400_000_000;
-
-thread_local! {
-    /// DataFusion hands a function nothing but its arguments, so the processor leaves these here.
-    static STEP: RefCell<(Timestamp, fastrand::Rng)> = const { RefCell::new((Timestamp(0), fastrand::Rng::with_seed(0))) };
-}
-
-/// Sets the clock and the seed for what this thread evaluates next.
-pub(crate) fn set(clock: Timestamp, seed: u64) {
-    STEP.set((clock, fastrand::Rng::with_seed(seed)));
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Which {
@@ -73,8 +63,8 @@ impl ScalarUDFImpl for Volatile {
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let rows = 0..args.number_rows;
-        Ok(STEP.with_borrow_mut(|(Timestamp(clock), random)| match self.which {
-            Which::Now => ScalarValue::TimestampMicrosecond(Some(*clock), Some(UTC.into())).into(),
+        Ok(step::with(|Timestamp(clock), random| match self.which {
+            Which::Now => ScalarValue::TimestampMicrosecond(Some(clock), Some(UTC.into())).into(),
             Which::Date => ScalarValue::Date32(i32::try_from(clock.div_euclid(DAY_MICROS)).ok()).into(),
             Which::Time => ScalarValue::Time64Microsecond(Some(clock.rem_euclid(DAY_MICROS))).into(),
             Which::Random => ColumnarValue::Array(Arc::new(Float64Array::from_iter_values(rows.map(|_| random.f64())))),

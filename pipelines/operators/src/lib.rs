@@ -1,11 +1,20 @@
 //! Streaming operators, and the processor that runs a tree of them. They use only what the runtime
 //! offers every processor.
+//!
+//! They are a crate of their own so that they can be optimised and the planner need not be.
 
-pub(crate) mod groups;
-pub(crate) mod map;
+#![expect(missing_docs, reason = "public only for the planner")]
+
+pub mod functions;
+pub mod groups;
+pub mod join;
+pub mod keyed;
+pub mod map;
+pub mod packed;
+pub mod rank;
 mod rows;
 mod tree;
-pub(crate) mod window;
+pub mod window;
 
 use datafusion_common::DataFusionError;
 use rows::Rows;
@@ -13,14 +22,12 @@ use stylus::node::Output;
 use stylus::processor::{Advance, Context, InputTime, Processor, Records};
 use stylus::state::State;
 use stylus::{Result, Timestamp};
-pub(crate) use tree::{Exchange, Tree};
-
-use crate::sql::volatile;
+pub use tree::{Operator, Tree};
 
 /// The index of the node's results among its outputs.
 const RESULTS: usize = 0;
 
-pub(crate) struct SqlProcessor {
+pub struct SqlProcessor {
     tree: Tree,
     /// The results' time columns.
     times: Vec<usize>,
@@ -30,7 +37,7 @@ pub(crate) struct SqlProcessor {
 }
 
 impl SqlProcessor {
-    pub(crate) fn new(tree: Tree, outputs: &[Output]) -> Self {
+    pub fn new(tree: Tree, outputs: &[Output]) -> Self {
         let Output { columns, times, .. } = &outputs[RESULTS];
         let times = times.iter().filter_map(|time| columns.iter().position(|column| column.name == *time)).collect();
         Self { tree, times, outputs: outputs.len(), calls: 0 }
@@ -38,7 +45,7 @@ impl SqlProcessor {
 
     fn enter(&mut self, context: &Context<'_>) {
         self.calls += 1;
-        volatile::set(context.clock, context.seed ^ self.calls.wrapping_mul(0xd6e8_feb8_6659_fd93));
+        functions::step::set(context.clock, context.seed ^ self.calls.wrapping_mul(0xd6e8_feb8_6659_fd93));
     }
 
     fn emit(&self, results: Vec<Rows>, context: &mut Context<'_>) -> Result<()> {
@@ -48,7 +55,7 @@ impl SqlProcessor {
 
 impl Processor for SqlProcessor {
     fn restore(&mut self, state: &State) -> Result<()> {
-        self.tree.each_keyed(&mut |operator| operator.restore(state))
+        self.tree.restore(state)
     }
 
     fn process(&mut self, input: usize, records: &Records, context: &mut Context<'_>) -> Result<()> {
@@ -69,7 +76,7 @@ impl Processor for SqlProcessor {
     }
 
     fn flush(&mut self, state: &mut State) -> Result<()> {
-        self.tree.each_keyed(&mut |operator| operator.flush(state))
+        self.tree.flush(state)
     }
 
     fn memory_bytes(&self) -> usize {

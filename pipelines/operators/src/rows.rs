@@ -11,16 +11,16 @@ use stylus::reject::Reason;
 use stylus::{Result, Timestamp};
 
 #[derive(Clone)]
-pub(crate) struct Rows {
-    pub(super) batch: RecordBatch,
+pub struct Rows {
+    pub(crate) batch: RecordBatch,
     /// For each row, its place among the records being processed. None for results of many records.
-    pub(super) origins: Option<Arc<[u32]>>,
+    pub(crate) origins: Option<Arc<[u32]>>,
     /// For each column, the watermark at each row. None if no row is behind its watermark, as is usual.
-    pub(super) watermarks: Vec<Option<Arc<[Timestamp]>>>,
+    pub(crate) watermarks: Vec<Option<Arc<[Timestamp]>>>,
 }
 
 impl Rows {
-    pub(super) fn scan(records: &Records, columns: &[usize], times: &[Option<usize>]) -> Result<Self> {
+    pub(crate) fn scan(records: &Records, columns: &[usize], times: &[Option<usize>]) -> Result<Self> {
         let batch = records.columns().project(columns)?;
         let behind = |(column, time): (usize, &Option<usize>)| {
             let watermarks = records.watermarks((*time)?);
@@ -33,16 +33,16 @@ impl Rows {
     }
 
     /// Rows that a keyed operator has made.
-    pub(super) fn results(batch: RecordBatch) -> Self {
+    pub(crate) fn results(batch: RecordBatch) -> Self {
         Self { origins: None, watermarks: vec![None; batch.num_columns()], batch }
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.batch.num_rows()
     }
 
     /// The rows at `indices`, which ascend.
-    pub(super) fn select(&self, indices: &[u32]) -> Result<Self> {
+    pub(crate) fn select(&self, indices: &[u32]) -> Result<Self> {
         if indices.len() == self.len() {
             return Ok(self.clone());
         }
@@ -50,7 +50,7 @@ impl Rows {
     }
 
     /// `batch`, whose rows stand for those at `indices` here.
-    pub(super) fn with_batch(&self, batch: RecordBatch, indices: &[u32]) -> Self {
+    fn with_batch(&self, batch: RecordBatch, indices: &[u32]) -> Self {
         fn pick<T: Copy>(values: &Option<Arc<[T]>>, indices: &[u32]) -> Option<Arc<[T]>> {
             values.as_ref().map(|values| indices.iter().map(|&index| values[index as usize]).collect())
         }
@@ -58,13 +58,23 @@ impl Rows {
         Self { batch, origins: pick(&self.origins, indices), watermarks }
     }
 
-    /// Whether a row's time is too far ahead of its append to be believed.
+    /// The watermark of a time column at a row, if that matters: it may be lower for a row that is on time.
     #[inline]
-    pub(super) fn is_ahead(&self, row: usize, context: &Context<'_>) -> bool {
-        self.origins.as_ref().is_some_and(|origins| context.is_ahead(origins[row] as usize))
+    pub(crate) fn watermark(&self, column: usize, row: usize) -> Timestamp {
+        self.watermarks[column].as_ref().map_or(Timestamp::MIN, |watermarks| watermarks[row])
     }
 
-    pub(super) fn reject(&self, row: usize, reason: Reason, detail: String, context: &mut Context<'_>) {
+    /// Sets a row aside if its time is too far ahead of its append to be believed.
+    #[inline]
+    pub(crate) fn reject_if_ahead(&self, row: usize, context: &mut Context<'_>) -> bool {
+        let is_ahead = self.origins.as_ref().is_some_and(|origins| context.is_ahead(origins[row] as usize));
+        if is_ahead {
+            self.reject(row, Reason::Ahead, "its time is more than `max_ahead` after its append".into(), context);
+        }
+        is_ahead
+    }
+
+    pub(crate) fn reject(&self, row: usize, reason: Reason, detail: String, context: &mut Context<'_>) {
         match &self.origins {
             Some(origins) => context.reject(origins[row] as usize, reason, detail),
             None => context.reject_result(&json(&self.batch.slice(row, 1)), reason, &detail),
@@ -72,19 +82,19 @@ impl Rows {
     }
 
     /// What the runtime needs to pass lateness on, given the time columns of the output.
-    pub(super) fn lineage(&self, times: &[usize]) -> Option<Lineage> {
+    pub(crate) fn lineage(&self, times: &[usize]) -> Option<Lineage> {
         let watermarks = times.iter().map(|&column| self.watermarks[column].as_deref().unwrap_or_default().to_vec());
         Some(Lineage { rows: self.origins.as_deref()?.to_vec(), watermarks: watermarks.collect() })
     }
 }
 
 /// The values of a time column, which has no nulls.
-pub(super) fn times(batch: &RecordBatch, column: usize) -> &[i64] {
+pub(crate) fn times(batch: &RecordBatch, column: usize) -> &[i64] {
     batch.column(column).as_primitive::<TimestampMicrosecondType>().values()
 }
 
 /// The rows of `batch` at `indices`. It may have no columns.
-pub(super) fn take(batch: &RecordBatch, indices: &[u32]) -> Result<RecordBatch> {
+pub(crate) fn take(batch: &RecordBatch, indices: &[u32]) -> Result<RecordBatch> {
     let columns = take_arrays(batch.columns(), &UInt32Array::from(indices.to_vec()), None)?;
     let options = RecordBatchOptions::new().with_row_count(Some(indices.len()));
     Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &options)?)

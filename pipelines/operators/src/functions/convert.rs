@@ -9,7 +9,7 @@ use datafusion_common::{Result, exec_datafusion_err};
 use datafusion_expr::{ColumnarValue, Expr, Volatility, create_udf};
 
 /// Sums of integers are kept in this, where they cannot overflow on the way to a total that fits.
-pub(crate) const WIDE: DataType = DataType::Decimal128(38, 0);
+pub const WIDE: DataType = DataType::Decimal128(38, 0);
 
 fn call(name: &str, argument: Expr, from: DataType, to: DataType, convert: fn(&ArrayRef) -> Result<ArrayRef>) -> Expr {
     let invoke = move |arguments: &[ColumnarValue]| match &arguments[0] {
@@ -21,13 +21,13 @@ fn call(name: &str, argument: Expr, from: DataType, to: DataType, convert: fn(&A
     create_udf(name, vec![from], to, Volatility::Immutable, Arc::new(invoke)).call(vec![argument])
 }
 
-pub(crate) fn widen(int: Expr) -> Expr {
+pub fn widen(int: Expr) -> Expr {
     call("widen", int, DataType::Int64, WIDE, |array| {
         Ok(Arc::new(array.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from).with_data_type(WIDE)))
     })
 }
 
-pub(crate) fn narrow(sum: Expr) -> Expr {
+pub fn narrow(sum: Expr) -> Expr {
     call("narrow", sum, WIDE, DataType::Int64, |array| {
         let fit = |sum| i64::try_from(sum).map_err(|_| exec_datafusion_err!("the sum {sum} does not fit in an int"));
         Ok(Arc::new(array.as_primitive::<Decimal128Type>().try_unary::<_, Int64Type, _>(fit)?))
@@ -35,7 +35,7 @@ pub(crate) fn narrow(sum: Expr) -> Expr {
 }
 
 /// A list or a struct as JSON text.
-pub(crate) fn to_json(nested: Expr, from: DataType) -> Expr {
+pub fn to_json(nested: Expr, from: DataType) -> Expr {
     call("to_json", nested, from, DataType::Utf8, |array| {
         let field = Arc::new(Field::new("", array.data_type().clone(), true));
         let options = EncoderOptions::default().with_explicit_nulls(true);

@@ -1,0 +1,117 @@
+//! `row_number()` with a limit: the top rows of each window, or the first row of each key.
+
+mod first;
+mod top;
+
+use std::sync::Arc;
+
+use arrow::array::{Int64Array, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use bytes::Bytes;
+pub use first::First;
+use serde::{Deserialize, Serialize};
+use stylus::{Result, Timestamp};
+pub use top::Top;
+
+use super::keyed::{Keys, Parcel};
+use super::packed::{Order, pack, sort_keys, unpack};
+use super::rows::{self, Rows};
+use super::window::Follower;
+
+/// What a row costs in memory, beside its bytes.
+const ROW_BYTES: usize = 128;
+
+/// The input has a row's own columns, then its key, then what it is ordered by. The output has its own
+/// columns, then its rank.
+pub struct Ranking {
+    /// The row's time column, among its own.
+    time: usize,
+    types: Vec<DataType>,
+    keys: usize,
+    orders: Vec<Order>,
+    followers: Vec<Follower>,
+    output: SchemaRef,
+}
+
+/// Rows that the query does not tell apart are ordered by their bytes, so that ties come out the same
+/// way in every run.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Ranked {
+    order: Bytes,
+    row: Bytes,
+    time: Timestamp,
+}
+
+/// Rows in order.
+#[derive(Default, Serialize, Deserialize)]
+struct Sorted {
+    rows: Vec<Ranked>,
+    bytes: usize,
+}
+
+impl Ranked {
+    fn memory_bytes(&self) -> usize {
+        ROW_BYTES + self.order.len() + self.row.len()
+    }
+
+    /// The rows of a parcel, each with its key.
+    fn all(parcel: &Parcel) -> Result<impl Iterator<Item = (&[u8], Self)>> {
+        let (keys, times, orders, rows) = (parcel.packed(0)?, parcel.times(1)?, parcel.packed(2)?, parcel.packed(3)?);
+        Ok((0..parcel.len()).map(|at| {
+            let (order, row) = (Bytes::copy_from_slice(orders.value(at)), Bytes::copy_from_slice(rows.value(at)));
+            (keys.value(at), Self { order, row, time: Timestamp(times[at]) })
+        }))
+    }
+}
+
+impl Sorted {
+    /// Adds a row, and keeps the first `limit`.
+    fn add(&mut self, row: Ranked, limit: usize) {
+        self.bytes += row.memory_bytes();
+        self.rows.insert(self.rows.partition_point(|other| *other <= row), row);
+        if self.rows.len() > limit {
+            self.bytes -= self.rows.pop().as_ref().map_or(0, Ranked::memory_bytes);
+        }
+    }
+
+    fn take(&mut self, count: usize) -> Vec<Ranked> {
+        self.rows.drain(..count).inspect(|row| self.bytes -= row.memory_bytes()).collect()
+    }
+}
+
+impl Ranking {
+    /// `followers` has one for each of the row's own columns.
+    pub fn new(input: &Schema, time: usize, keys: usize, orders: Vec<Order>, followers: Vec<Follower>) -> Self {
+        let own = &input.fields()[..followers.len()];
+        let output = Schema::new([own, &[Arc::new(Field::new("row_number", DataType::Int64, true))]].concat());
+        let types = own.iter().map(|field| field.data_type().clone()).collect();
+        Self { time, types, keys, orders, followers, output: Arc::new(output) }
+    }
+
+    /// The first `limit` of `rows` for each key. No other can be among the first of all rows.
+    fn parcel(&self, rows: &Rows, limit: usize) -> Result<Parcel> {
+        let (own, rest) = rows.batch.columns().split_at(self.types.len());
+        let (keys, ordered_by) = rest.split_at(self.keys);
+        let (keys, own) = (pack(keys, rows.len())?, pack(own, rows.len())?);
+        let orders = sort_keys(ordered_by, &self.orders, rows.len())?;
+        let numbers = Keys::new().number(&keys);
+        let mut sorted: Vec<_> = (0..rows.len()).collect();
+        sorted.sort_unstable_by_key(|&row| (numbers[row], orders.value(row), own.value(row)));
+        let firsts =
+            sorted.chunk_by(|one, other| numbers[*one] == numbers[*other]).flat_map(|rows| rows.iter().take(limit));
+        let mut kept: Vec<_> = firsts.map(|&row| row as u32).collect();
+        kept.sort_unstable();
+        let times = Parcel::time_column(rows::times(&rows.batch, self.time).iter().copied());
+        Parcel::new([0; 2], keys, vec![times, Arc::new(orders), Arc::new(own)])?.select(&kept)
+    }
+
+    fn batch(&self, rows: &[(Ranked, i64)]) -> Result<RecordBatch> {
+        let mut columns = unpack(rows.iter().map(|(ranked, _)| &ranked.row), &self.types)?;
+        columns.push(Arc::new(Int64Array::from_iter_values(rows.iter().map(|(_, rank)| *rank))));
+        Ok(RecordBatch::try_new(self.output.clone(), columns)?)
+    }
+
+    fn watermarks(&self, clock: Timestamp) -> Vec<Timestamp> {
+        self.followers.iter().map(|follower| follower.of(clock)).chain([Timestamp::MIN]).collect()
+    }
+}

@@ -1,0 +1,11 @@
+//! Totals over windows of event time, and running totals.
+
+mod bounds;
+mod fixed;
+mod pane;
+mod session;
+mod span;
+
+pub use bounds::{Bound, DAY_MICROS, Follower, Side, Windows};
+pub use fixed::{Assignment, FixedWindows};
+pub use session::{Emission, Sessions};
