@@ -201,7 +201,9 @@ impl<'a> Intake<'a> {
             (Want::Batches(lane), Arrival::Fetched(_, Err(stylus_client::Error::Expired { start, .. })))
                 if self.cutter.lanes[lane].place.unplaced =>
             {
-                self.cutter.lanes[lane].place = Place { from: start, to: start, ..Place::default() };
+                // It stays unplaced until a fetch succeeds, since retention may move the start again.
+                let place = &mut self.cutter.lanes[lane].place;
+                (place.from, place.to) = (start, start);
             }
             (Want::Batches(lane), Arrival::Fetched(offset, fetched)) => self.receive_batches(lane, offset, fetched?),
             (Want::Marks(lane), Arrival::Fetched(_, Err(stylus_client::Error::Expired { start, .. }))) => {
