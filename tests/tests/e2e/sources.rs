@@ -1,13 +1,14 @@
-//! A stream's `broker`, `confidence` and `split`.
+//! A stream's `broker`, `confidence` and `split`, and nodes with several inputs.
 
+use serde_json::json;
 use stylus_tests::wait;
 
 use crate::support::events::{self, Event};
 use crate::support::model::{LATENESS, Model};
-use crate::support::pipeline::windowed;
+use crate::support::pipeline::{node, source, windowed};
 use crate::support::project::{Project, stop};
 use crate::support::rows::assert_same;
-use crate::support::services::Services;
+use crate::support::services::{Services, ready};
 
 /// A project whose `events` lie on `brokers`, in one partition each.
 fn spread_over(brokers: [&str; 2]) -> Project {
@@ -95,4 +96,32 @@ fn wrong_settings_are_refused() {
         let log = project.exits(2, "check").log;
         assert!(log.contains(message), "{line}: {log}");
     }
+}
+
+#[test]
+fn a_table_is_loaded_before_the_streams_whatever_the_order_of_the_flags() {
+    let table = "\n[tables.names]\nkey = \"name\"\ncolumns = { name = \"text\", rank = \"int\" }\n";
+    let sql = "SELECT e.id, e.ts, names.rank FROM events AS e JOIN names ON e.name = names.name";
+    let project = Project::new(&(source(2) + table + &node("ranked", 2, sql)));
+    // The rows that match come last, in a table that takes far longer to load than the events.
+    let names = (0..100_000).rev().map(|rank| format!("{{\"name\":\"name-{rank}\",\"rank\":{rank}}}\n"));
+    project.write("names.jsonl", names.collect::<String>());
+    project.write("events.jsonl", events::lines(&events::disordered(93, 100)));
+    let log = project.run("run --input events=events.jsonl --input names=names.jsonl --drain").log;
+    assert!(log.find("into names").unwrap() < log.find("into events").unwrap(), "{log}");
+    assert_eq!(project.consume("ranked").len(), 100);
+}
+
+#[test]
+fn a_join_goes_on_when_one_side_is_never_written() {
+    let clicks =
+        "\n[streams.clicks]\ntime = \"ts\"\nidle = \"200ms\"\ncolumns = { id = \"int\", ts = \"timestamp\" }\n";
+    let sql = "SELECT e.id FROM events AS e LEFT JOIN clicks AS c \
+               ON e.id = c.id AND c.ts BETWEEN e.ts AND e.ts + INTERVAL '1' MINUTE";
+    let project = Project::new(&(source(2) + clicks + &node("unclicked", 2, sql)));
+    let run = ready(project.spawn("run --listen 127.0.0.1:0 --http 127.0.0.1:0"));
+    project.produce(&[Event::new(1, 0, "a", 1), Event::new(2, 0, "b", 1)]);
+    project.produce(&events::closing(2));
+    project.await_rows("unclicked", &[json!({ "id": 1 }), json!({ "id": 2 })]);
+    stop(run);
 }
