@@ -113,7 +113,8 @@ pub(super) async fn recover(owner: &Owner, processor: Box<dyn Processor>) -> Res
     let engine = shard.workers.run(move || engine.flush().map(|()| engine)).await?;
     if last.is_some() {
         let repeated = extent.end.0 - restored.0;
-        tracing::info!("recovered from the checkpoint of step {restored}, and repeated {repeated} later steps");
+        let start = if from.is_some() { format!("the checkpoint of step {restored}") } else { "no checkpoint".into() };
+        tracing::info!("recovered from {start}, and repeated {repeated} steps");
     }
     Ok(Recovered { engine, from })
 }

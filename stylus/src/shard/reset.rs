@@ -4,9 +4,10 @@ use super::keeper::{self, Save};
 use super::{Owner, Shard, recovery};
 use crate::checkpoint::local::Saved;
 use crate::journal::{Entry, Place, Reading, Step};
+use crate::node::{Node, Origin};
 use crate::processor::Processor;
 use crate::state::State;
-use crate::{Error, Result};
+use crate::{Error, Result, Timestamp, log};
 
 /// Lets all the `shards` of a node go on, from their positions or else from the oldest records that the
 /// log has. Running copies are fenced. With `keep_state` each keeps its state, even that of another log.
@@ -38,7 +39,7 @@ async fn reset_shard(owner: &Owner, processor: Box<dyn Processor>, keep_state: b
     let (snapshot, before, _state) = match (keep_state, last) {
         (false, last) => {
             let mut state = State::open(owner.local.live(), shard.budget)?;
-            (state.snapshot()?, last.unwrap_or_default(), None)
+            (state.snapshot()?, without_state(&shard.node, last.unwrap_or_default()), None)
         }
         (true, Some(last)) => {
             let mut engine = recovery::recover(owner, processor).await?.engine;
@@ -59,6 +60,24 @@ async fn reset_shard(owner: &Owner, processor: Box<dyn Processor>, keep_state: b
     let saved = Save::start(owner, snapshot, entry, None).publish(owner, Vec::new()).await?;
     owner.local.keep_only(&[saved.manifest.name()])?;
     keeper::upload_one(owner, &saved).await
+}
+
+/// Forgets the clocks of the operators, which a changed query may read differently. What they knew of a
+/// drain goes to the inputs instead, or the windows that it closed would be emitted a second time.
+fn without_state(node: &Node, mut last: Entry) -> Entry {
+    let emitted = last.marks.get(&node.stream).and_then(|mark| mark.watermarks.values().copied().min());
+    let emitted = emitted.filter(|time| *time < Timestamp::MAX).unwrap_or(Timestamp::MIN);
+    for input in &node.inputs {
+        let stream = &input.stream.name;
+        if input.repartitions() {
+            last.times.remove(stream);
+            last.marks.get_mut(stream).into_iter().for_each(|mark| mark.watermarks.clear());
+        } else {
+            let watermarks = last.times.get_mut(stream).into_iter().flat_map(|times| times.watermarks.values_mut());
+            watermarks.for_each(|watermark| *watermark = emitted.max(*watermark));
+        }
+    }
+    last
 }
 
 async fn from_another_log(owner: &Owner) -> Result<Saved> {
@@ -83,15 +102,23 @@ async fn step(shard: &Shard, before: &Step, keep_state: bool) -> Result<Step> {
     for input in &shard.node.inputs {
         let mut reading =
             before.inputs.get(&input.stream.name).cloned().unwrap_or(Reading { drained, ..Reading::default() });
-        for (id, _, extent) in shard.partitions(input).await? {
+        for (id, writer, extent) in shard.partitions(input).await? {
             let place =
                 reading.places.entry(id.partition).or_insert(Place { unplaced: extent.is_none(), ..Place::default() });
             let extent = extent.unwrap_or_default();
             if place.to < extent.start {
                 tracing::warn!("skipping the offsets from {} up to {} of {id}", place.to, extent.start);
             }
-            // Rows on their way between shards are state too.
-            place.to = if input.repartitions() && !keep_state { extent.end } else { place.to.max(extent.start) };
+            place.to = place.to.max(extent.start);
+            match (keep_state, &input.origin, writer) {
+                // Rows and clocks on their way between shards are state too.
+                (false, Origin::Repartition { .. }, Some(writer)) => {
+                    let next_mark = log::extent(shard.log.as_ref(), &writer).await?.end;
+                    *place = Place { to: extent.end, next_mark, drained: place.drained, ..Place::default() };
+                }
+                (false, Origin::Table, _) => place.to = extent.start,
+                _ => {}
+            }
             place.from = place.to;
         }
         step.inputs.insert(input.stream.name.clone(), reading);

@@ -103,3 +103,29 @@ fn another_number_of_partitions_is_refused() {
     assert_mentions(&assert_exit(2, services.shard("totals", 0).finish().unwrap()).log, &words);
     assert_mentions(&assert_exit(2, services.shard("totals", 1).finish().unwrap()).log, &["its only shard is 0"]);
 }
+
+#[test]
+fn a_reset_does_not_reopen_the_windows_that_a_drain_closed() {
+    for shards in [1, 2] {
+        let project = Project::new(&windowed(1, shards));
+        project.drain(&[Event::new(0, 5, "a", 1)]);
+        project.run("reset totals");
+        project.drain(&[Event::new(1, 6, "a", 2), Event::new(2, 65, "a", 4)]);
+        let row = |start, total| json!({ "window_start": time(START + start), "name": "a", "hits": 1, "total": total });
+        assert_same(&project.consume("totals"), &[row(0, 1), row(60, 4)]);
+        assert_eq!(project.rejected_ids("totals", "late"), [json!(1)]);
+    }
+}
+
+#[test]
+fn a_reset_reads_a_table_again() {
+    let table = "\n[tables.teams]\nkey = \"name\"\ncolumns = { name = \"text\", team = \"text\" }\n";
+    let sql = "SELECT id, team FROM events JOIN teams ON events.name = teams.name";
+    let project = Project::new(&(source(1) + table + &node("named", 1, sql)));
+    project.write("teams.jsonl", r#"{"name": "a", "team": "red"}"#);
+    project.run("produce teams teams.jsonl");
+    project.drain(&[Event::new(0, 0, "a", 1)]);
+    project.run("reset named");
+    project.drain(&[Event::new(1, 1, "a", 1)]);
+    assert_eq!(project.consume("named"), [0, 1].map(|id| json!({ "id": id, "team": "red" })));
+}
