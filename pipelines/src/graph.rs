@@ -36,6 +36,8 @@ pub struct PlannedNode {
     pub times: Vec<String>,
     /// The columns that identify a result, apart from its window; none if results are not keyed.
     pub key: Vec<String>,
+    /// The column that tells one window's results from another's, if they have one.
+    pub window: Option<String>,
     query: Query,
 }
 
@@ -104,8 +106,9 @@ fn plan_node(file: &File, entry: &NodeEntry, catalog: &mut Catalog) -> Result<Pl
     let query = Query::plan(&entry.sql, entry.ttl, catalog)?;
     let result = query.describe(&mut node)?;
     let (columns, times, key) = (result.columns.clone(), result.times(), result.key());
+    let (window, budget) = (result.window(), Budget::new(entry.memory_bytes));
     catalog.add(result);
-    Ok(PlannedNode { node, budget: Budget::new(entry.memory_bytes), reads: query.reads(), columns, times, key, query })
+    Ok(PlannedNode { node, budget, reads: query.reads(), columns, times, key, window, query })
 }
 
 fn refuse_cycle(path: &[&NodeEntry], next: &str) -> Result<(), Error> {

@@ -18,7 +18,9 @@ pub(crate) fn run(project: &Project) -> anyhow::Result<()> {
             Some(confidence) => format!("confidence {confidence}"),
             None => format!("lateness {}", humantime::format_duration(source.rules.lateness)),
         };
-        text += &format!("\nstream {} ({partitions}{key}{at}, {watermark})\n", source.name);
+        let (kind, watermark) =
+            if source.is_table { ("table", String::new()) } else { ("stream", format!(", {watermark}")) };
+        text += &format!("\n{kind} {} ({partitions}{key}{at}{watermark})\n", source.name);
         text += &columns(&source.columns, source.time.as_slice());
     }
     for planned in &pipeline.nodes {

@@ -24,10 +24,7 @@ impl Shape {
 
     pub(super) fn of_node(planned: &PlannedNode) -> Option<Self> {
         let key: Vec<_> = planned.key.iter().map(|name| column(&planned.columns, name)).collect::<Option<_>>()?;
-        // The rows of one window may differ in their other times.
-        let bound = ["window_end", "window_start"].into_iter().find(|name| planned.times.iter().any(|it| it == name));
-        let window = bound.or(planned.times.first().filter(|_| !key.is_empty()).map(String::as_str));
-        let window = window.and_then(|name| column(&planned.columns, name));
+        let window = planned.window.as_ref().and_then(|name| column(&planned.columns, name));
         (window.is_some() || !key.is_empty()).then(|| Self { stream: planned.node.stream.clone(), key, window })
     }
 

@@ -77,6 +77,13 @@ impl Stream {
         self.shape.key.iter().flatten().map(|&column| self.columns[column].name.clone()).collect()
     }
 
+    /// A bound of the rows' window. Those of a session are plain times, so in keyed rows any time will do.
+    pub(crate) fn window(&self) -> Option<String> {
+        let column = self.shape.closing(0..self.columns.len())?;
+        let is_window = self.shape.roles[column].bound().is_some() || self.shape.key.is_some();
+        is_window.then(|| self.columns[column].name.clone())
+    }
+
     pub(crate) fn times(&self) -> Vec<String> {
         let times = self.columns.iter().zip(&self.shape.roles).filter(|(_, role)| role.is_time());
         times.map(|(column, _)| column.name.clone()).collect()
