@@ -35,7 +35,7 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
         () = &mut stop => return Ok(()),
     };
     let client = connect::in_process(&broker);
-    if !options.inherit_socket {
+    if !options.inherit_socket && is_home(project, &options) {
         register_new_nodes(project, &client).await?;
     }
     log.get_or_init(|| client);
@@ -77,6 +77,14 @@ async fn open_when_free(project: &Project) -> anyhow::Result<Broker> {
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
+}
+
+/// Whether the pipeline's nodes are sure to keep their journals here. On a broker that only holds a source,
+/// they would seem never to start, and would hold up its retention for ever.
+fn is_home(project: &Project, options: &cli::Broker) -> bool {
+    let mut sources = project.pipeline.iter().flat_map(|pipeline| &pipeline.file.sources);
+    let is_named = project.broker.is_some() && (options.listen.is_none() || options.listen == project.broker);
+    is_named || sources.all(|source| source.spread.is_none())
 }
 
 /// A node that has never started has lag too, and retention should wait for it.
