@@ -1,6 +1,7 @@
 //! Drives the `stylus` command as a user would: real processes, in a folder of their own.
 //! The end-to-end tests, the demo and the benchmark share it.
 
+pub mod examples;
 pub mod http;
 pub mod pid;
 pub mod process;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::ChildStdin;
 
 use serde_json::Value;
-use stylus_tests::{Finished, Pid, Process, Sandbox, Signal, wait};
+use stylus_tests::{Finished, Pid, Process, Sandbox, Signal, http, wait};
 
 use crate::Result;
 use crate::status::Status;
@@ -24,13 +24,18 @@ pub struct Live {
 pub struct Source(ChildStdin);
 
 impl Live {
-    pub fn start(pipeline: &str, source: &str, results: &str) -> Result<(Self, Source)> {
+    /// `tables` has the name and the JSON Lines of each table.
+    pub fn start(pipeline: &str, tables: &[(&str, String)], source: &str, results: &str) -> Result<(Self, Source)> {
         let binary = std::env::current_exe()?.with_file_name("stylus");
         if !binary.exists() {
             return Err(format!("{} is missing; `make demo` builds it", binary.display()).into());
         }
         let sandbox = Sandbox::new(binary, pipeline)?;
-        let mut run = sandbox.spawn("run --listen 127.0.0.1:0")?;
+        for (name, rows) in tables {
+            std::fs::write(sandbox.path("table.jsonl"), rows)?;
+            succeeded("produce", sandbox.run(&format!("produce {name} table.jsonl"))?)?;
+        }
+        let mut run = sandbox.spawn("run --listen 127.0.0.1:0 --http 127.0.0.1:0")?;
         // A client that came before the broker would open its folder for itself.
         wait::until("the broker to start", || sandbox.path(".stylus/broker.address").exists() || !run.is_running())?;
         ensure_running("run", &mut run)?;
@@ -51,6 +56,14 @@ impl Live {
         let output = self.consumer.stdout();
         let from = std::mem::replace(&mut self.shown, output.rfind('\n').map_or(0, |at| at + 1));
         parse(&output[from..self.shown])
+    }
+
+    /// The answer of `run` to a GET.
+    pub fn get(&self, path: &str) -> Result<String> {
+        match http::get(&self.run.http_address()?, path)? {
+            (200, body) => Ok(body),
+            (status, body) => Err(format!("GET {path} gave {status}: {body}").into()),
+        }
     }
 
     /// The process of a shard, unless it is down.
