@@ -6,6 +6,7 @@ use stylus_client::protocol::{PartitionId, Reader, Retention, StreamConfig};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::confidence::Confidence;
+use crate::processor::Sieve;
 use crate::schema::Column;
 
 /// The most shards of one node: its repartition stream has a partition for each pair of them.
@@ -51,6 +52,8 @@ pub struct Input {
     pub times: Vec<String>,
     /// Who writes it.
     pub origin: Origin,
+    /// A test of its rows that needs no state, and so can run on the cores that decode them.
+    pub sieve: Option<Sieve>,
 }
 
 /// Who writes an input, which decides where its watermarks come from.

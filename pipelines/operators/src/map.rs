@@ -6,13 +6,13 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::{concat, prep_null_mask_filter};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use datafusion_common::DataFusionError;
 use datafusion_physical_expr::PhysicalExpr;
-use stylus::processor::Context;
+use stylus::processor::{Context, Sieve};
 use stylus::reject::Reason;
 use stylus::{Result, Timestamp};
 
@@ -116,14 +116,27 @@ impl Verdicts {
         let (values, failed) = evaluate(std::slice::from_ref(predicate), rows, context)?;
         // A predicate that is just NULL has no boolean type, and keeps nothing.
         let mask = values.as_ref().and_then(|values| values[0].as_boolean_opt());
-        let mask = mask.map(|mask| if mask.null_count() > 0 { prep_null_mask_filter(mask) } else { mask.clone() });
-        let mut passed: Vec<u32> = mask.map(|mask| mask.values().set_indices_u32().collect()).unwrap_or_default();
+        let mut passed = mask.map(passing).unwrap_or_default();
         if !failed.is_empty() {
             let evaluated = others(&failed, rows.len());
             passed.iter_mut().for_each(|row| *row = evaluated[*row as usize]);
         }
         Ok(Self { passed, failed })
     }
+}
+
+/// The rows for which `mask` is true, and not false or null.
+pub(crate) fn passing(mask: &BooleanArray) -> Vec<u32> {
+    let mask = if mask.null_count() > 0 { prep_null_mask_filter(mask) } else { mask.clone() };
+    mask.values().set_indices_u32().collect()
+}
+
+/// `predicate`, over these `columns` of an input. It gives up on a batch in which any row fails.
+pub(crate) fn sieve(predicate: Arc<dyn PhysicalExpr>, columns: Vec<usize>) -> Sieve {
+    Sieve(Arc::new(move |batch| {
+        let values = attempt(std::slice::from_ref(&predicate), &batch.project(&columns).ok()?).ok()?;
+        values[0].as_boolean_opt().cloned()
+    }))
 }
 
 /// The rows that are not among `failed`, which ascend.

@@ -1,12 +1,16 @@
 //! A query's operators, and how rows and time flow from its inputs at the leaves up to its results.
 
+use std::sync::Arc;
+
+use datafusion_physical_expr::PhysicalExpr;
+use stylus::node::Input;
 use stylus::processor::{Advance, Context, InputTime, Records};
 use stylus::state::State;
 use stylus::{Result, Timestamp};
 
 use super::join::Lookup;
 use super::keyed::Stage;
-use super::map::Map;
+use super::map::{self, Map, Verdicts};
 use super::rows::Rows;
 
 pub struct Tree {
@@ -21,6 +25,8 @@ pub enum Operator {
         columns: Vec<usize>,
         /// For each of them, its place among the input's time columns.
         times: Vec<Option<usize>>,
+        /// A filter that is also the input's sieve.
+        filter: Option<Arc<dyn PhysicalExpr>>,
     },
     Map(Map),
     Union,
@@ -62,11 +68,27 @@ impl Tree {
         Self::new(Operator::Map(map), vec![self])
     }
 
+    /// Makes `predicate` the sieve of the input, if this tree just scans one that has none yet.
+    pub fn sieve(&mut self, predicate: &Arc<dyn PhysicalExpr>, inputs: &mut [Input]) -> bool {
+        let Operator::Scan { input, columns, filter, .. } = &mut self.operator else { return false };
+        let is_free = inputs[*input].sieve.is_none();
+        if is_free {
+            inputs[*input].sieve = Some(map::sieve(predicate.clone(), columns.clone()));
+            *filter = Some(predicate.clone());
+        }
+        is_free
+    }
+
     pub(crate) fn process(&mut self, from: usize, records: &Records, context: &mut Context<'_>) -> Result<Vec<Rows>> {
         let mut rows = Vec::new();
         match &mut self.operator {
-            Operator::Scan { input, columns, times } if *input == from => {
-                rows.push(Rows::scan(records, columns, times)?)
+            Operator::Scan { input, columns, times, filter } if *input == from => {
+                let scanned = Rows::scan(records, columns, times)?;
+                let passed = match (filter.as_ref(), records.sieved()) {
+                    (Some(_), Some(mask)) => map::passing(mask),
+                    (filter, _) => Verdicts::of(filter, &scanned, context)?.passed,
+                };
+                rows.push(scanned.select(&passed)?);
             }
             Operator::Keyed(stage) if stage.reads(from) => stage.receive(records.columns())?,
             _ => {}

@@ -117,8 +117,13 @@ pub(super) fn scanned(scan: &TableScan) -> Option<(&Stream, Vec<usize>)> {
 }
 
 fn input(stream: &Stream, used: &BTreeSet<usize>) -> Input {
-    let mut input =
-        Input { stream: stream.config.clone(), columns: Vec::new(), times: Vec::new(), origin: stream.origin.clone() };
+    let mut input = Input {
+        stream: stream.config.clone(),
+        columns: Vec::new(),
+        times: Vec::new(),
+        origin: stream.origin.clone(),
+        sieve: None,
+    };
     for &column in used {
         place(&mut input, stream, column);
     }
@@ -154,9 +159,13 @@ impl Compiler<'_> {
                 self.project(input, projection.input.schema(), &projection.expr)
             }
             LogicalPlan::Filter(filter) => {
-                let Branch { tree, shape } = self.branch(&filter.input)?;
+                let Branch { mut tree, shape } = self.branch(&filter.input)?;
                 let predicate = Columns { schema: filter.input.schema(), shape: &shape }.physical(&filter.predicate)?;
-                Ok(Branch { tree: tree.then(Map::Filter(predicate)), shape })
+                // Volatile functions draw on the step, which the decoding cores do not know.
+                if filter.predicate.is_volatile() || !tree.sieve(&predicate, &mut self.inputs) {
+                    tree = tree.then(Map::Filter(predicate));
+                }
+                Ok(Branch { tree, shape })
             }
             LogicalPlan::Union(union) => self.union(union),
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
@@ -193,7 +202,7 @@ impl Compiler<'_> {
             key.as_ref().and_then(|key| key.iter().map(|column| used.iter().position(|it| it == column)).collect());
         let shape =
             Shape { roles: used.iter().map(|&column| roles[column].clone()).collect(), key, is_updating: *is_updating };
-        Ok(Branch { tree: Tree::new(Operator::Scan { input: index, columns, times }, Vec::new()), shape })
+        Ok(Branch { tree: Tree::new(Operator::Scan { input: index, columns, times, filter: None }, Vec::new()), shape })
     }
 
     pub(super) fn project(&mut self, input: Branch, schema: &DFSchema, expressions: &[Expr]) -> Result<Branch, Fault> {
@@ -270,7 +279,13 @@ impl Compiler<'_> {
             let stream = self.node.repartition(round);
             let times: Vec<_> = (0..operator.clock_count()).map(|clock| format!("clock {clock}")).collect();
             let origin = Origin::Repartition { round };
-            self.inputs.push(Input { stream: stream.clone(), columns: Vec::new(), times: times.clone(), origin });
+            self.inputs.push(Input {
+                stream: stream.clone(),
+                columns: Vec::new(),
+                times: times.clone(),
+                origin,
+                sieve: None,
+            });
             self.repartitions.push(Output { stream, columns: Vec::new(), times, round: Some(round) });
             Exchange { input: self.inputs.len() - 1, output: self.repartitions.len() }
         });

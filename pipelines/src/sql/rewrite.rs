@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion_common::JoinType;
 use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion_expr::{Expr, Filter, Join, LogicalPlan};
+use datafusion_expr::{Expr, Filter, Join, LogicalPlan, Projection};
 use datafusion_sql::sqlparser::ast::{self, GroupByExpr, Select, Statement, TableFactor, VisitMut, VisitorMut};
 
 use super::fault::Fault;
@@ -41,7 +41,7 @@ impl VisitorMut for Bounds {
     }
 }
 
-/// Moves what `WHERE` says of both sides of an inner join into its condition, and refuses a window that
+/// Moves conditions of `WHERE` into an inner join and below a window, and refuses a window that
 /// is totalled without its bounds, which would silently be a running total.
 pub(super) fn before_optimising(plan: LogicalPlan) -> Result<LogicalPlan, Fault> {
     let rewrite = |plan: LogicalPlan| match &plan {
@@ -61,6 +61,19 @@ pub(super) fn before_optimising(plan: LogicalPlan) -> Result<LogicalPlan, Fault>
                 Some(rest) => LogicalPlan::Filter(Filter::try_new(rest, Arc::new(join))?),
                 None => join,
             }))
+        }
+        // Working out a window cannot fail, so filtering first changes nothing, and lets the filter be a sieve.
+        LogicalPlan::Filter(filter)
+            if let LogicalPlan::Projection(window) = &*filter.input
+                && is_window(&filter.input)
+                && filter
+                    .predicate
+                    .column_refs()
+                    .into_iter()
+                    .all(|it| !is_bound(&it.clone().into()) && window.input.schema().has_column(it)) =>
+        {
+            let filtered = LogicalPlan::Filter(Filter::try_new(filter.predicate.clone(), window.input.clone())?);
+            Ok(Transformed::yes(LogicalPlan::Projection(Projection::try_new(window.expr.clone(), Arc::new(filtered))?)))
         }
         LogicalPlan::Aggregate(aggregate)
             if is_window(&aggregate.input) && !aggregate.group_expr.iter().any(is_bound) =>

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::{BooleanArray, RecordBatch, RecordBatchOptions};
 use jiter::{Jiter, JiterError, Peek};
 use stylus_client::batch::{Batch, Record};
 
@@ -26,6 +26,7 @@ pub(crate) struct Decoded {
     pub(crate) stamps: Vec<Stamp>,
     /// From the headers of a node's output.
     pub(crate) timing: Timing,
+    pub(crate) sieved: Option<BooleanArray>,
 }
 
 enum Fault {
@@ -78,7 +79,8 @@ pub(crate) fn decode(input: &Input, batches: &[Batch]) -> Result<Decoded> {
     let arrays = fields.into_iter().map(Field::finish).collect::<Result<_>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(offsets.len()));
     let columns = RecordBatch::try_new_with_options(Arc::new(arrow_schema(&input.columns)), arrays, &options)?;
-    Ok(Decoded { columns, offsets, malformed, stamps, timing })
+    let sieved = input.sieve.as_ref().and_then(|sieve| sieve.0(&columns));
+    Ok(Decoded { columns, offsets, malformed, stamps, timing, sieved })
 }
 
 fn time_columns(input: &Input) -> Result<Vec<usize>> {

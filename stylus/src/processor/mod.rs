@@ -3,7 +3,9 @@
 mod context;
 pub(crate) mod outbox;
 
-use arrow::array::RecordBatch;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
 pub use context::{Context, Lineage};
 
 use crate::state::State;
@@ -43,12 +45,31 @@ pub trait Processor: Send + 'static {
 pub struct Records {
     pub(crate) columns: RecordBatch,
     pub(crate) timing: Timing,
+    pub(crate) sieved: Option<BooleanArray>,
+}
+
+/// A pure test of an input's rows, run on any core as they are decoded. It gives none if it cannot tell
+/// for every row, and the processor must then find out for itself.
+#[derive(Clone)]
+pub struct Sieve(pub Arc<SieveFn>);
+
+type SieveFn = dyn Fn(&RecordBatch) -> Option<BooleanArray> + Send + Sync;
+
+impl std::fmt::Debug for Sieve {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Sieve")
+    }
 }
 
 impl Records {
     /// The input's columns, or from a repartition stream the batch that was sent.
     pub fn columns(&self) -> &RecordBatch {
         &self.columns
+    }
+
+    /// What the input's [`Sieve`] said of each row.
+    pub fn sieved(&self) -> Option<&BooleanArray> {
+        self.sieved.as_ref()
     }
 
     /// The watermark at each row, for the input's time column at index `time`. Lateness is judged by

@@ -98,6 +98,7 @@ fn decode_piece(input: &Input, batches: &[Batch]) -> Result<Vec<Decoded>> {
             malformed: Vec::new(),
             stamps: Vec::new(),
             timing: Timing::default(),
+            sieved: None,
         })
     });
     sent.collect()
@@ -168,8 +169,11 @@ impl Engine {
             let input = &node.inputs[range.input];
             for mut decoded in decoded {
                 let times = entry.times.entry(input.stream.name.clone()).or_default();
-                let records =
-                    Records { timing: timing(input, &range.id, &mut decoded, times), columns: decoded.columns };
+                let records = Records {
+                    timing: timing(input, &range.id, &mut decoded, times),
+                    columns: decoded.columns,
+                    sieved: decoded.sieved,
+                };
                 records_in += (decoded.offsets.len() + decoded.malformed.len()) as u64;
                 let (state, ahead) = (&mut self.state, records.timing.ahead.as_slice());
                 let mut context = Context {

@@ -53,7 +53,13 @@ pub fn stream(name: &str, partitions: u32) -> StreamConfig {
 
 pub fn source(name: &str, partitions: u32, rules: SourceTime) -> Input {
     let columns = vec![Column::new("ts", Kind::Timestamp)];
-    Input { stream: stream(name, partitions), columns, times: vec!["ts".into()], origin: Origin::Source(rules) }
+    Input {
+        stream: stream(name, partitions),
+        columns,
+        times: vec!["ts".into()],
+        origin: Origin::Source(rules),
+        sieve: None,
+    }
 }
 
 pub fn node(name: &str, shards: u32, inputs: Vec<Input>) -> Node {
