@@ -1,0 +1,11 @@
+//! Each stateful operator gives the model's results and rejects, whatever the disorder, steps, shards and crashes.
+
+mod chains;
+mod first_rows;
+mod interval_joins;
+mod look_ups;
+mod sessions;
+mod top_k;
+mod totals;
+mod window_joins;
+mod windows;
