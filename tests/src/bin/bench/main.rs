@@ -4,6 +4,7 @@ mod engine;
 mod options;
 mod report;
 mod rows;
+mod solo;
 mod usage;
 mod workload;
 
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 use crate::engine::{DuckDb, Engine, Stylus};
 use crate::options::Options;
 use crate::report::Series;
+use crate::solo::Bench;
 use crate::workload::{EVENTS_FILE, Workload};
 
 /// Every failure here ends the benchmark with its message.
@@ -49,28 +51,39 @@ fn run(options: &Options) -> Result<()> {
     // Not the temporary folder, which is often in memory, where an fsync costs nothing.
     let root = binary.with_file_name("bench-data");
     let cores = std::thread::available_parallelism()?.get();
-    let mut engines: Vec<Box<dyn Engine>> = vec![Box::new(Stylus { binary })];
+    let stylus = Stylus { binary };
+    let mut engines: Vec<Box<dyn Engine>> = vec![Box::new(stylus.clone())];
     if let Some(python) = &options.duckdb_python {
         engines.push(Box::new(DuckDb::new(python, cores)?));
     }
 
     for workload in &options.workloads {
-        let folder = root.join(workload.name);
-        remove(&folder)?;
-        fs::create_dir_all(&folder)?;
-        // After a failure the folder stays, as evidence.
-        let failed = |error| format!("{error}\nThe files are in {}", folder.display());
-        let bytes = generate(workload, options, &folder).map_err(failed)?;
-        report::heading(workload, options.size, bytes, cores);
-        let series = compare(workload, &engines, options.runs, &folder).map_err(failed)?;
-        report::table(&series, options.size);
-        report::verdict(workload, &series, options.size);
-        if options.keep {
-            println!("\nTo repeat one run: cd {} && {}", folder.display(), engine::stylus::BY_HAND);
-        } else {
-            remove(&folder)?;
-        }
+        in_folder(&root.join(workload.name), options, |folder| {
+            let bytes = generate(workload, options, folder)?;
+            report::heading(workload, options.size(), bytes, cores);
+            let series = compare(workload, &engines, options.runs, folder)?;
+            report::table(&series, options.size().events);
+            report::verdict(workload, &series, options.size());
+            Ok(())
+        })?;
     }
+    for solo in &options.solos {
+        in_folder(&root.join(solo.name), options, |folder| (solo.run)(&Bench { stylus: &stylus, options, folder }))?;
+    }
+    Ok(())
+}
+
+/// Does `work` in an empty `folder`. After a failure the folder stays, as evidence.
+fn in_folder(folder: &Path, options: &Options, work: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    remove(folder)?;
+    fs::create_dir_all(folder)?;
+    work(folder).map_err(|error| format!("{error}\nThe files are in {}", folder.display()))?;
+    if options.keep {
+        println!("\nTo repeat one run: cd {} && {}", folder.display(), engine::stylus::BY_HAND);
+    } else {
+        remove(folder)?;
+    }
+    println!();
     Ok(())
 }
 
@@ -78,7 +91,7 @@ fn run(options: &Options) -> Result<()> {
 fn generate(workload: &Workload, options: &Options, folder: &Path) -> Result<u64> {
     eprintln!("{}: generating events", workload.name);
     let mut file = BufWriter::new(File::create(folder.join(EVENTS_FILE))?);
-    (workload.generate)(options.size, &mut file)?;
+    (workload.generate)(options.size(), &mut file)?;
     file.flush()?;
     Ok(file.get_ref().metadata()?.len())
 }

@@ -4,23 +4,28 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::Result;
+use crate::solo::{self, Solo};
 use crate::workload::{self, Size, Workload};
 
 pub const HELP: &str = "\
 Usage: make bench ARGS='[OPTION]... [WORKLOAD]...'
 
-  --events N            events in the input (default 5000000)
-  --keys N              distinct keys (default 100000)
+  --events N            events in the input (default 5000000); for open-join, open rows (default 10000000)
+  --keys N              distinct keys (default 100000; for hop-overlap, 1000)
   --runs N              timed runs of each engine (default 5)
   --keep                keep the events and the loaded log, for profiling
   --duckdb-python PATH  a Python that has DuckDB; make sets it, and without it Stylus runs alone
 
-With no workload named, all of them run.
+The workloads are window-sum, open-join and hop-overlap. With none named, all of them run.
 ";
 
+#[derive(Default)]
 pub struct Options {
     pub workloads: Vec<&'static Workload>,
-    pub size: Size,
+    pub solos: Vec<&'static Solo>,
+    /// Like `keys`, None for each workload's own default.
+    pub events: Option<u64>,
+    pub keys: Option<u32>,
     pub runs: usize,
     pub keep: bool,
     pub duckdb_python: Option<PathBuf>,
@@ -29,24 +34,41 @@ pub struct Options {
 impl Options {
     /// None if help was asked for.
     pub fn parse(mut words: impl Iterator<Item = String>) -> Result<Option<Self>> {
-        let mut options = Self { workloads: Vec::new(), size: Size::FULL, runs: 5, keep: false, duckdb_python: None };
+        let mut options = Self { runs: 5, ..Self::default() };
         while let Some(word) = words.next() {
             let mut value = || words.next().ok_or_else(|| format!("{word} needs a value"));
             match word.as_str() {
-                "--events" => options.size.events = positive(&word, &value()?)?,
-                "--keys" => options.size.keys = positive(&word, &value()?)?,
+                "--events" => options.events = Some(positive(&word, &value()?)?),
+                "--keys" => options.keys = Some(positive(&word, &value()?)?),
                 "--runs" => options.runs = positive(&word, &value()?)?,
                 "--keep" => options.keep = true,
                 "--duckdb-python" => options.duckdb_python = Some(std::path::absolute(value()?)?),
                 "--help" | "-h" => return Ok(None),
                 _ if word.starts_with('-') => return Err(format!("unknown option {word}").into()),
-                name => options.workloads.push(workload::named(name)?),
+                name => options.select(name)?,
             }
         }
-        if options.workloads.is_empty() {
+        if options.workloads.is_empty() && options.solos.is_empty() {
             options.workloads.extend(workload::ALL);
+            options.solos.extend(solo::ALL);
         }
         Ok(Some(options))
+    }
+
+    /// The size of the workloads that have peers.
+    pub fn size(&self) -> Size {
+        Size { events: self.events.unwrap_or(Size::FULL.events), keys: self.keys.unwrap_or(Size::FULL.keys) }
+    }
+
+    fn select(&mut self, name: &str) -> Result<()> {
+        let names = workload::ALL.iter().map(|it| it.name).chain(solo::ALL.iter().map(|it| it.name));
+        let names: Vec<_> = names.collect();
+        if !names.contains(&name) {
+            return Err(format!("unknown workload {name:?}; choose from {}", names.join(", ")).into());
+        }
+        self.workloads.extend(workload::ALL.iter().find(|it| it.name == name));
+        self.solos.extend(solo::ALL.iter().find(|it| it.name == name));
+        Ok(())
     }
 }
 

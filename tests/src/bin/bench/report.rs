@@ -34,7 +34,7 @@ pub fn heading(workload: &Workload, size: Size, bytes: u64, cores: usize) {
     println!("{} events of {mean:.0} bytes, {} keys, {cores} cores", size.events, size.keys);
 }
 
-pub fn table(all: &[Series], size: Size) {
+pub fn table(all: &[Series], events: u64) {
     let row = |[engine, seconds, rate, cpu, memory]: [&str; 5]| {
         println!("{engine:<20}{seconds:>22}{rate:>12}{cpu:>13}{memory:>18}");
     };
@@ -44,20 +44,24 @@ pub fn table(all: &[Series], size: Size) {
         row([
             &series.engine,
             &format!("{:.2} ({:.2}-{:.2})", seconds.median, seconds.least, seconds.most),
-            &format!("{:.0}", size.events as f64 / seconds.median),
+            &format!("{:.0}", events as f64 / seconds.median),
             &format!("{:.2}", series.spread(|usage| usage.cpu_seconds).median),
             &format!("{:.0} ({:.0}-{:.0})", memory.median, memory.least, memory.most),
         ]);
     }
 }
 
-pub fn verdict(workload: &Workload, all: &[Series], size: Size) {
-    let Some((ours, peers)) = all.split_first() else { return };
-    let judge = |holds| match (size == Size::FULL, holds) {
+pub fn judge(is_full_size: bool, holds: bool) -> &'static str {
+    match (is_full_size, holds) {
         (false, _) => "judged at full size only",
         (true, true) => "holds",
         (true, false) => "MISSED",
-    };
+    }
+}
+
+pub fn verdict(workload: &Workload, all: &[Series], size: Size) {
+    let Some((ours, peers)) = all.split_first() else { return };
+    let judge = |holds| judge(size == Size::FULL, holds);
     println!();
     for peer in peers {
         let ratio = peer.seconds().median / ours.seconds().median;

@@ -17,6 +17,7 @@ const DATA: &str = "data";
 /// What one run does, for a shell in the workload's folder.
 pub const BY_HAND: &str = "rm -rf data && cp -r loaded data && sync && ../../stylus run --drain --data data";
 
+#[derive(Clone)]
 pub struct Stylus {
     pub binary: PathBuf,
 }
@@ -30,6 +31,28 @@ impl Stylus {
         }
         command
     }
+
+    /// Writes the pipeline file, and appends the events to `source` in the log that every run starts from.
+    pub fn load(&self, pipeline: &str, source: &str, folder: &Path) -> Result<()> {
+        fs::write(folder.join("pipeline.toml"), pipeline)?;
+        // Without this folder, `produce` would try the default port, which may be anyone's broker.
+        fs::create_dir_all(folder.join(LOADED).join("broker"))?;
+        output(&mut self.command(folder, LOADED, &["produce", source, EVENTS_FILE])).map(drop)
+    }
+
+    /// One timed run of the pipeline file, on a copy of the loaded log.
+    pub fn drain(&self, folder: &Path) -> Result<Usage> {
+        crate::remove(&folder.join(DATA))?;
+        copy(&folder.join(LOADED), &folder.join(DATA))?;
+        Ok(usage::measure(&mut self.command(folder, DATA, &["run", "--drain"]), folder)?.0)
+    }
+
+    /// A JSON Lines file with `stream` as the last run left it.
+    pub fn consume(&self, stream: &str, folder: &Path) -> Result<PathBuf> {
+        let path = folder.join("stylus.jsonl");
+        output(self.command(folder, DATA, &["consume", stream]).stdout(File::create(&path)?))?;
+        Ok(path)
+    }
 }
 
 impl Engine for Stylus {
@@ -38,22 +61,15 @@ impl Engine for Stylus {
     }
 
     fn prepare(&self, workload: &Workload, folder: &Path) -> Result<()> {
-        fs::write(folder.join("pipeline.toml"), workload.pipeline)?;
-        // Without this folder, `produce` would try the default port, which may be anyone's broker.
-        fs::create_dir_all(folder.join(LOADED).join("broker"))?;
-        output(&mut self.command(folder, LOADED, &["produce", workload.source, EVENTS_FILE])).map(drop)
+        self.load(workload.pipeline, workload.source, folder)
     }
 
     fn run(&self, _: &Workload, folder: &Path) -> Result<Usage> {
-        crate::remove(&folder.join(DATA))?;
-        copy(&folder.join(LOADED), &folder.join(DATA))?;
-        Ok(usage::measure(&mut self.command(folder, DATA, &["run", "--drain"]), folder)?.0)
+        self.drain(folder)
     }
 
     fn results(&self, workload: &Workload, folder: &Path) -> Result<PathBuf> {
-        let path = folder.join("stylus.jsonl");
-        output(self.command(folder, DATA, &["consume", workload.results]).stdout(File::create(&path)?))?;
-        Ok(path)
+        self.consume(workload.results, folder)
     }
 }
 

@@ -4,8 +4,6 @@ mod window_sum;
 
 use std::io::{self, Write};
 
-use crate::Result;
-
 pub const ALL: &[Workload] = &[window_sum::WORKLOAD];
 
 /// The generated input, as JSON Lines, in the workload's folder.
@@ -44,11 +42,4 @@ pub struct Size {
 
 impl Size {
     pub const FULL: Self = Self { events: 5_000_000, keys: 100_000 };
-}
-
-pub fn named(name: &str) -> Result<&'static Workload> {
-    ALL.iter().find(|workload| workload.name == name).ok_or_else(|| {
-        let names: Vec<_> = ALL.iter().map(|workload| workload.name).collect();
-        format!("unknown workload {name:?}; choose from {}", names.join(", ")).into()
-    })
 }

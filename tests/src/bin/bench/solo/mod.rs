@@ -1,0 +1,70 @@
+//! Work that no peer is timed on. Each checks its own answer and prints its own figures.
+
+mod hop_overlap;
+mod open_join;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::Result;
+use crate::engine::Stylus;
+use crate::options::Options;
+use crate::report::Series;
+use crate::workload::EVENTS_FILE;
+
+pub const ALL: &[Solo] = &[open_join::SOLO, hop_overlap::SOLO];
+
+/// 2025-01-01T00:00:00Z.
+const START_MS: u64 = 1_735_689_600_000;
+const MINUTE_MS: u64 = 60_000;
+
+pub struct Solo {
+    pub name: &'static str,
+    pub run: fn(&Bench<'_>) -> Result<()>,
+}
+
+/// Runs pipelines that read the stream `events` and write `results`.
+pub struct Bench<'a> {
+    pub stylus: &'a Stylus,
+    pub options: &'a Options,
+    pub folder: &'a Path,
+}
+
+impl Bench<'_> {
+    /// Puts what `generate` writes in the log that every run starts from.
+    fn load(&self, pipeline: &str, generate: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        eprintln!("  generating events");
+        let mut file = BufWriter::new(File::create(self.folder.join(EVENTS_FILE))?);
+        generate(&mut file)?;
+        file.flush()?;
+        self.stylus.load(pipeline, "events", self.folder)
+    }
+
+    /// Times `pipeline`, and checks the answer of each run.
+    fn measure(&self, name: &str, pipeline: &str, mut check: impl FnMut() -> Result<()>) -> Result<Series> {
+        std::fs::write(self.folder.join("pipeline.toml"), pipeline)?;
+        let mut series = Series { engine: name.to_owned(), runs: Vec::new() };
+        for run in 1..=self.options.runs {
+            let usage = self.stylus.drain(self.folder)?;
+            eprintln!("  run {run} of {}: {name} took {:.2} s", self.options.runs, usage.seconds);
+            series.runs.push(usage);
+            check()?;
+        }
+        Ok(series)
+    }
+
+    /// Shows `visit` each result of the last run.
+    fn results(&self, mut visit: impl FnMut(&Value)) -> Result<()> {
+        for line in BufReader::new(File::open(self.stylus.consume("results", self.folder)?)?).lines() {
+            visit(&serde_json::from_str(&line?)?);
+        }
+        Ok(())
+    }
+}
+
+fn ensure_count(what: &str, found: u64, expected: u64) -> Result<()> {
+    if found == expected { Ok(()) } else { Err(format!("{what}: {found}, and not {expected}").into()) }
+}
