@@ -56,7 +56,12 @@ pub(crate) async fn with<T>(
         }
         match open(&project.data) {
             Ok(broker) => {
-                let outcome = command(in_process(&broker)).await;
+                let log = in_process(&broker);
+                let outcome = async {
+                    register_new_nodes(project, &log).await?;
+                    command(log).await
+                };
+                let outcome = outcome.await;
                 broker.close().await;
                 return outcome;
             }
@@ -116,4 +121,16 @@ pub(crate) fn is_locked(error: &anyhow::Error) -> bool {
 
 pub(crate) fn in_process(broker: &Broker) -> Client {
     Client::new(broker.network(), "this process", Some(PATIENCE))
+}
+
+/// A node that has never started has lag too, and retention should wait for it.
+pub(crate) async fn register_new_nodes(project: &Project, log: &Client) -> anyhow::Result<()> {
+    let known = log.readers().await?;
+    for node in project.pipeline.iter().flat_map(|pipeline| &pipeline.nodes).map(|planned| &planned.node) {
+        if known.iter().all(|it| it.reader.journal.stream != node.journal().name) {
+            log.create(node.journal()).await?;
+            futures::future::try_join_all((0..node.shards).map(|shard| log.register(node.reader(shard)))).await?;
+        }
+    }
+    Ok(())
 }

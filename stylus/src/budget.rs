@@ -45,6 +45,11 @@ impl Budget {
         self.step_bytes() / 64
     }
 
+    /// A step takes no more of its records once they have made this much, in output and in the processor.
+    pub(crate) fn made_bytes(self) -> usize {
+        (self.bytes / 16).min(32 << 20)
+    }
+
     /// What a processor holds between flushes. Flushing it can take as much again.
     pub(crate) fn processor_bytes(self) -> usize {
         self.bytes / 5

@@ -169,6 +169,32 @@ impl Step {
         step
     }
 
+    /// Ends this step early, where `reached` says that its partitions have been read to, and returns the
+    /// rest. Marks and drains lie after all of its records, so they go with the rest, and this one keeps
+    /// those of the step `before`.
+    pub(crate) fn split_off(&mut self, reached: &BTreeMap<PartitionId, Offset>, before: &Self) -> Self {
+        let mut rest = self.clone();
+        for ((stream, reading), later) in self.inputs.iter_mut().zip(rest.inputs.values_mut()) {
+            let earlier = before.inputs.get(stream).cloned().unwrap_or_else(|| Reading {
+                drained: before.inputs.values().map(|reading| reading.drained).min().unwrap_or_default(),
+                ..Reading::default()
+            });
+            for ((&partition, place), later) in reading.places.iter_mut().zip(later.places.values_mut()) {
+                later.from = reached.get(&PartitionId::new(stream, partition)).copied().unwrap_or(place.from);
+                let (from, idle, unplaced) = (place.from, place.idle && place.from == place.to, place.unplaced);
+                *place = Place {
+                    from,
+                    to: later.from,
+                    idle,
+                    unplaced,
+                    ..earlier.places.get(&partition).cloned().unwrap_or_default()
+                };
+            }
+            (reading.borrowed, reading.drained, reading.draining) = (earlier.borrowed, earlier.drained, false);
+        }
+        rest
+    }
+
     /// The step's part of a partition, if the shard read it then.
     pub(crate) fn place(&self, of: &PartitionId) -> Option<&Place> {
         self.inputs.get(&of.stream)?.places.get(&of.partition)

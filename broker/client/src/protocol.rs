@@ -156,7 +156,7 @@ pub struct Fetched {
     pub batches: Vec<crate::batch::Batch>,
     /// The partition's end when they were read.
     pub end: Offset,
-    /// By the broker's clock, the time since the last append, or since the stream was made.
+    /// By the broker's clock, the time since the last append, or since the stream was made or the broker started.
     pub quiet: Duration,
 }
 

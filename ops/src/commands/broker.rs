@@ -36,7 +36,7 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
     };
     let client = connect::in_process(&broker);
     if !options.inherit_socket && is_home(project, &options) {
-        register_new_nodes(project, &client).await?;
+        connect::register_new_nodes(project, &client).await?;
     }
     log.get_or_init(|| client);
     let outcome = tokio::select! {
@@ -85,16 +85,4 @@ fn is_home(project: &Project, options: &cli::Broker) -> bool {
     let mut sources = project.pipeline.iter().flat_map(|pipeline| &pipeline.file.sources);
     let is_named = project.broker.is_some() && (options.listen.is_none() || options.listen == project.broker);
     is_named || sources.all(|source| source.spread.is_none())
-}
-
-/// A node that has never started has lag too, and retention should wait for it.
-async fn register_new_nodes(project: &Project, log: &Client) -> anyhow::Result<()> {
-    let known = log.readers().await?;
-    for node in project.pipeline.iter().flat_map(|pipeline| &pipeline.nodes).map(|planned| &planned.node) {
-        if known.iter().all(|it| it.reader.journal.stream != node.journal().name) {
-            log.create(node.journal()).await?;
-            futures::future::try_join_all((0..node.shards).map(|shard| log.register(node.reader(shard)))).await?;
-        }
-    }
-    Ok(())
 }

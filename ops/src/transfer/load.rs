@@ -56,6 +56,14 @@ impl Origin {
         }
         let mut head = Vec::new();
         File::open(path).and_then(|file| file.take(4).read_to_end(&mut head)).map_err(unreadable)?;
+        let is_table =
+            path.extension().is_some_and(|it| it.eq_ignore_ascii_case("csv") || it.eq_ignore_ascii_case("tsv"));
+        if is_table && !head.is_empty() && !head.contains(&b'{') {
+            return Err(usage(format!(
+                "{} is not JSON Lines; convert each row to a JSON object first",
+                path.display()
+            )));
+        }
         check_format(&head, &Self::File(path.into())).map(|()| Self::File(path.into()))
     }
 }

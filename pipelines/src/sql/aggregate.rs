@@ -7,7 +7,8 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::DFSchema;
 use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion_expr::{Aggregate, Expr, ExprSchemable};
+use datafusion_expr::utils::grouping_set_to_exprlist;
+use datafusion_expr::{Aggregate, Expr, ExprSchemable, cast, lit, when};
 use datafusion_physical_expr::PhysicalExpr;
 use datafusion_physical_expr::aggregate::LoweredAggregateBuilder;
 use stylus_operators::functions::convert;
@@ -44,11 +45,13 @@ impl Compiler<'_> {
                 "ROLLUP, CUBE and GROUPING SETS are not supported; use a node for each level",
             ));
         }
-        let input = self.appended(&aggregate.input, self.has_ttl())?;
+        // A key that is named twice is one column of the plan's schema.
+        let group_by: Vec<_> = grouping_set_to_exprlist(&aggregate.group_expr)?.into_iter().cloned().collect();
+        let input = self.appended(&aggregate.input)?;
         let columns = Columns { schema: aggregate.input.schema(), shape: &input.shape };
-        let (mut projection, mut shape) = columns.project(&aggregate.group_expr, &self.label())?;
+        let (mut projection, mut shape) = columns.project(&group_by, &self.label())?;
         check_packable(projection.schema.fields())?;
-        let leader = shape.closing(0..aggregate.group_expr.len());
+        let leader = shape.closing(0..group_by.len());
         let sides = bounds(&shape.roles, leader)?;
         let closing = match leader {
             Some(leader) => closing(leader, &shape.roles[leader]),
@@ -62,7 +65,7 @@ impl Compiler<'_> {
             return Err(Fault::near("group", "one of these aggregates works only over a TUMBLE or a HOP"));
         }
 
-        let named: Vec<_> = keys.iter().map(|&key| aggregate.group_expr[key].clone()).collect();
+        let named: Vec<_> = keys.iter().map(|&key| group_by[key].clone()).collect();
         let (totals, by) = (describe(&aggregate.aggr_expr, columns.schema)?, describe(&named, columns.schema)?);
         let number = self.number(format!("{totals} by ({by}) {closing}"))?;
         let key_roles = keys.iter().map(|&key| if shape.roles[key] == Role::Json { Role::Json } else { Role::Plain });
@@ -208,12 +211,24 @@ impl std::fmt::Display for Closing {
 fn call(expression: &Expr, columns: Columns<'_>, projection: &mut Projection) -> Result<Call, Fault> {
     columns.check(expression)?;
     let (schema, mut expression) = (columns.schema, expression.clone().unalias_nested().data);
-    if let Expr::AggregateFunction(function) = &mut expression
-        && function.func.name() == "sum"
-        && let [argument] = function.params.args.as_mut_slice()
-        && argument.get_type(schema)? == DataType::Int64
-    {
-        *argument = convert::widen(argument.clone());
+    if let Expr::AggregateFunction(function) = &mut expression {
+        let (is_sum, parameters) = (function.func.name() == "sum", &mut function.params);
+        for argument in &mut parameters.args {
+            let data_type = argument.get_type(schema)?;
+            // `sum(1 / n) FILTER (WHERE n <> 0)` must not fail on the rows that it leaves out.
+            if let Some(filter) =
+                parameters.filter.as_ref().filter(|_| !matches!(argument, Expr::Column(_) | Expr::Literal(..)))
+            {
+                *argument = when(*filter.clone(), argument.clone()).end()?;
+            }
+            *argument = match data_type {
+                DataType::Int64 if is_sum => convert::widen(argument.clone()),
+                // This makes -0 the same value as 0.
+                DataType::Float64 if parameters.distinct => argument.clone() + lit(0.0),
+                DataType::Utf8View if !matches!(argument, Expr::Literal(..)) => cast(argument.clone(), DataType::Utf8),
+                _ => continue,
+            };
+        }
     }
     let (properties, context) = (ExecutionProps::new(), PhysicalPlanningContext::default());
     let lowered =

@@ -124,6 +124,8 @@ impl Catalog {
         let sources = file.sources.iter().map(|source| (source.name.clone(), Some(Stream::of(source))));
         let mut options = ConfigOptions::default();
         options.sql_parser.map_string_types_to_utf8view = false;
+        // Or nulls would be at the top of every ORDER BY … DESC.
+        options.sql_parser.default_null_ordering = "nulls_last".into();
         options.sql_parser.collect_spans = true;
         Self {
             streams: sources.chain(file.nodes.iter().map(|node| (node.name.clone(), None))).collect(),

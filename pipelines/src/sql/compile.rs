@@ -42,9 +42,6 @@ pub(super) struct Compiler<'a> {
     node: &'a Node,
     ttl: Option<Duration>,
     is_ttl_used: bool,
-    /// A running total above needs event time, though its query may not mention it. Scans and projections
-    /// then add it as a last column, which no expression knows of.
-    pub(super) needs_time: bool,
     pub(super) limits: Limits,
     inputs: Vec<Input>,
     /// The outputs after the first.
@@ -59,7 +56,6 @@ pub(super) fn compile(plan: &LogicalPlan, node: &Node, ttl: Option<Duration>) ->
         node,
         ttl,
         is_ttl_used: false,
-        needs_time: false,
         limits: Limits::of(plan)?,
         inputs: scans(plan).into_iter().map(|(stream, used)| input(stream, &used)).collect(),
         repartitions: Vec::new(),
@@ -176,10 +172,8 @@ impl Compiler<'_> {
     }
 
     /// The input of a stateful operator.
-    pub(super) fn appended(&mut self, plan: &LogicalPlan, needs_time: bool) -> Result<Branch, Fault> {
-        let outer = std::mem::replace(&mut self.needs_time, needs_time);
+    pub(super) fn appended(&mut self, plan: &LogicalPlan) -> Result<Branch, Fault> {
         let branch = self.branch(plan)?;
-        self.needs_time = outer;
         if branch.shape.is_updating {
             return Err(Fault::new(
                 "it reads running totals, each of which replaces the one before, so grouping, ranking or joining \
@@ -191,11 +185,8 @@ impl Compiler<'_> {
 
     pub(super) fn scan(&mut self, scan: &TableScan) -> Result<Branch, Fault> {
         let unknown = || Fault::new("a query can read only streams");
-        let (stream, mut used) = scanned(scan).ok_or_else(unknown)?;
+        let (stream, used) = scanned(scan).ok_or_else(unknown)?;
         let Shape { roles, key, is_updating } = &stream.shape;
-        if self.needs_time && !used.iter().any(|&column| roles[column].is_time()) {
-            used.extend(roles.iter().position(Role::is_time));
-        }
         let index = self.inputs.iter().position(|input| input.stream.name == stream.config.name).ok_or_else(unknown)?;
         let (columns, times) = used.iter().map(|&column| place(&mut self.inputs[index], stream, column)).unzip();
         let key =
@@ -207,17 +198,13 @@ impl Compiler<'_> {
 
     pub(super) fn project(&mut self, input: Branch, schema: &DFSchema, expressions: &[Expr]) -> Result<Branch, Fault> {
         let columns = Columns { schema, shape: &input.shape };
-        let (mut projection, mut shape) = columns.project(expressions, &self.label())?;
-        if self.needs_time && !shape.roles.iter().any(Role::is_time) {
-            columns.keep_time(&mut projection, &mut shape);
-        }
+        let (projection, shape) = columns.project(expressions, &self.label())?;
         Ok(Branch { tree: input.tree.then(Map::Project(projection)), shape })
     }
 
     /// A column keeps a role only if it has it in every arm.
     fn union(&mut self, union: &Union) -> Result<Branch, Fault> {
         let (mut trees, mut shapes, label) = (Vec::new(), Vec::new(), self.label());
-        let outer = std::mem::take(&mut self.needs_time);
         for arm in &union.inputs {
             let Branch { tree, shape } = self.branch(arm)?;
             let columns = Columns { schema: arm.schema(), shape: &shape };
@@ -225,7 +212,6 @@ impl Compiler<'_> {
             trees.push(tree);
             shapes.push(shape);
         }
-        self.needs_time = outer;
         let role = |column: usize| {
             let roles = || shapes.iter().map(|shape| &shape.roles[column]);
             match shapes[0].roles[column].bound() {
@@ -248,10 +234,6 @@ impl Compiler<'_> {
     pub(super) fn label(&mut self) -> String {
         self.projections += 1;
         format!("{}/{}", self.node.name, self.projections)
-    }
-
-    pub(super) fn has_ttl(&self) -> bool {
-        self.ttl.is_some()
     }
 
     /// The node's time to live, for an operator that honours it.

@@ -7,7 +7,7 @@ use datafusion_common::DFSchema;
 use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion_expr::{Expr, ExprSchemable, cast};
+use datafusion_expr::{Expr, ExprSchemable, Operator, cast};
 use datafusion_physical_expr::expressions::{BinaryExpr, Column};
 use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
 use stylus::schema::Kind;
@@ -61,8 +61,28 @@ impl Columns<'_> {
                 "a subquery in an expression would have to read a stream to its end, which never comes; use a JOIN",
             ));
         }
+        if expression.exists(|it| Ok(self.compares_json_with_text(it)))? {
+            return Err(Fault::new(
+                "a json value is compared with text, which it can never equal; take it as text, with j ->> 'key'",
+            ));
+        }
         let is_deferred = |it: &Expr| Ok(matches!(self.trace(it, "")?.0, Role::Deferred { .. }));
         if expression.exists(is_deferred)? { Err(not_known_yet()) } else { Ok(()) }
+    }
+
+    fn compares_json_with_text(self, expression: &Expr) -> bool {
+        let is_json = |it: &Expr| self.trace(it, "").is_ok_and(|(role, _)| role == Role::Json);
+        let is_text = |it: &Expr| {
+            let text = it.as_literal().and_then(|value| value.try_as_str().flatten());
+            text.is_some_and(|text| serde_json::from_str::<serde_json::Value>(text).is_err())
+        };
+        match expression {
+            Expr::BinaryExpr(it) if matches!(it.op, Operator::Eq | Operator::NotEq) => {
+                (is_json(&it.left) && is_text(&it.right)) || (is_text(&it.left) && is_json(&it.right))
+            }
+            Expr::InList(it) => is_json(&it.expr) && it.list.iter().any(is_text),
+            _ => false,
+        }
     }
 
     pub(super) fn physical(self, expression: &Expr) -> Result<Arc<dyn PhysicalExpr>, Fault> {
@@ -91,7 +111,11 @@ impl Columns<'_> {
             carries.push(carry);
         }
         let moved = |column: &usize| {
-            computed.iter().position(|it| it.downcast_ref::<Column>().is_some_and(|it| it.index() == *column))
+            let is_it =
+                |it: &Expr| it.try_as_col().is_some_and(|it| self.schema.maybe_index_of_column(it) == Some(*column));
+            // Giving a key a type that streams have keeps it a key.
+            let is_key = |it: Expr| matches!(&it, Expr::Cast(cast) if is_it(&cast.expr)) || is_it(&it);
+            expressions.iter().position(|it| is_key(it.clone().unalias_nested().data))
         };
         let key = self.shape.key.as_ref().and_then(|key| key.iter().map(moved).collect());
         let shape = Shape { roles, key, is_updating: self.shape.is_updating };
@@ -136,6 +160,8 @@ impl Columns<'_> {
                 Ok((role, Some(carry)))
             }
             Expr::ScalarFunction(call) if call.name() == json::GET => Ok((Role::Json, None)),
+            // NULL is JSON as much as text, so that it can stand beside JSON in a union.
+            Expr::Literal(datafusion_common::ScalarValue::Utf8(None), _) => Ok((Role::Json, None)),
             _ => Ok((Role::Plain, None)),
         }
     }

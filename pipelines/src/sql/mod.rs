@@ -21,11 +21,12 @@ use std::time::Duration;
 
 pub(crate) use catalog::{Catalog, Stream};
 use compile::Compiled;
+use datafusion_common::tree_node::TreeNode;
 use datafusion_expr::LogicalPlan;
 use datafusion_optimizer::optimize_projections::OptimizeProjections;
 use datafusion_optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
 use datafusion_optimizer::simplify_expressions::SimplifyExpressions;
-use datafusion_optimizer::{Analyzer, Optimizer, OptimizerContext};
+use datafusion_optimizer::{Analyzer, Optimizer, OptimizerContext, OptimizerRule};
 use datafusion_sql::planner::{ContextProvider, SqlToRel};
 pub(crate) use fault::Fault;
 use stylus::node::{Node, Origin};
@@ -45,7 +46,7 @@ impl Query {
     pub(crate) fn plan(sql: &str, ttl: Option<Duration>, catalog: &Catalog) -> Result<Self, Fault> {
         let mut statement = parse::query(sql)?;
         let text = statement.to_string();
-        rewrite::complete_bounds(&mut statement);
+        rewrite::before_planning(&mut statement)?;
         let provider = catalog.provider(ttl.is_some() || text.to_lowercase().contains(catalog::APPEND_TIME));
         let plan = SqlToRel::new(&provider)
             .sql_statement_to_plan(statement)
@@ -53,11 +54,13 @@ impl Query {
         let plan =
             Analyzer::new().execute_and_check(rewrite::before_optimising(plan)?, provider.options(), |_, _| ())?;
         // No rule here moves a filter or shares a subexpression: that would change which rows fail.
-        let rules = Optimizer::with_rules(vec![
-            Arc::new(ReplaceDistinctWithAggregate::new()),
-            Arc::new(SimplifyExpressions::new()),
-            Arc::new(OptimizeProjections::new()),
-        ]);
+        let mut rules: Vec<Arc<dyn OptimizerRule + Send + Sync>> =
+            vec![Arc::new(ReplaceDistinctWithAggregate::new()), Arc::new(SimplifyExpressions::new())];
+        // A running total's time to live needs event time, which its query does not mention.
+        if ttl.is_none() || !plan.exists(|it| Ok(matches!(it, LogicalPlan::Aggregate(_))))? {
+            rules.push(Arc::new(OptimizeProjections::new()));
+        }
+        let rules = Optimizer::with_rules(rules);
         let context = OptimizerContext::new_with_config_options(Arc::new(provider.options().clone()));
         Ok(Self { text, ttl, plan: rules.optimize(plan, &context, |_, _| ())? })
     }

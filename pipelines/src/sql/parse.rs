@@ -12,6 +12,12 @@ use super::fault::{Fault, Invalid};
 const QUERY_BYTES: usize = 128 << 10;
 const EXPRESSION_DEPTH: usize = 256;
 
+/// Words of Flink's dialect, and our way of saying the same.
+const FOREIGN: [(&str, &str); 2] = [
+    ("DESCRIPTOR", ". A window is written FROM TUMBLE(stream, time_column, INTERVAL '1' MINUTE)"),
+    ("SYSTEM_TIME", ". A look-up is a plain JOIN with a stream declared under [tables]"),
+];
+
 pub(super) fn query(sql: &str) -> Result<Statement, Fault> {
     if sql.len() > QUERY_BYTES {
         return Err(Fault::new(format!("the query is longer than {QUERY_BYTES} bytes; split it between nodes")));
@@ -33,9 +39,11 @@ fn syntax(error: &ParserError, sql: &str) -> Fault {
         ParserError::TokenizerError(text) | ParserError::ParserError(text) => text,
         ParserError::RecursionLimitExceeded => "it is nested too deeply",
     };
+    let foreign = FOREIGN.into_iter().find(|(word, _)| sql.to_uppercase().contains(word));
+    let advice = foreign.map_or("", |(_, advice)| advice);
     let (what, place) = text.split_once(" at Line: ").unwrap_or((text, ""));
     let line = place.split(',').next().and_then(|line| line.parse().ok()).unwrap_or(sql.trim_end().lines().count());
-    Fault::Invalid(Invalid { message: format!("the SQL does not parse: {what}"), line: Some(line), near: None })
+    Fault::Invalid(Invalid { message: format!("the SQL does not parse: {what}{advice}"), line: Some(line), near: None })
 }
 
 struct Depth(usize);

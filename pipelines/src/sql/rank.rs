@@ -1,9 +1,10 @@
 //! `row_number() OVER (…)` under a limit: the top rows of each window, or the first row of each key.
 
+use arrow::datatypes::DataType;
 use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_common::{Column, ScalarValue};
 use datafusion_expr::utils::split_conjunction;
-use datafusion_expr::{BinaryExpr, Expr, LogicalPlan, Operator, Window};
+use datafusion_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Window, cast};
 use stylus_operators::keyed::Keyed;
 use stylus_operators::map::Map;
 use stylus_operators::packed::Order;
@@ -17,7 +18,7 @@ use super::shape::{Role, Shape};
 
 /// A key's top rows are held in memory together.
 const MOST_ROWS: i64 = 100_000;
-const FORMS: &str = "These work: QUALIFY row_number() OVER (PARTITION BY window_start, … ORDER BY …) <= 10 for the top rows \
+pub(super) const FORMS: &str = "These work: QUALIFY row_number() OVER (PARTITION BY window_start, … ORDER BY …) <= 10 for the top rows \
                      of each window, and QUALIFY row_number() OVER (PARTITION BY key ORDER BY time_column) = 1 for each \
                      key's first row. For a running total, use GROUP BY";
 
@@ -46,6 +47,10 @@ impl Limits {
 
 fn upper_bound(condition: &Expr) -> Option<(&Column, i64)> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
+    if *op == Operator::Or {
+        let ((column, one), (same, other)) = (upper_bound(left)?, upper_bound(right)?);
+        return (column == same).then_some((column, one.max(other)));
+    }
     let (column, operator, bound) = match (left.as_ref(), right.as_ref()) {
         (Expr::Column(column), Expr::Literal(ScalarValue::Int64(Some(bound)), _)) => (column, *op, *bound),
         (Expr::Literal(ScalarValue::Int64(Some(bound)), _), Expr::Column(column)) => (column, op.swap()?, *bound),
@@ -72,6 +77,18 @@ fn ranked_by(plan: &LogicalPlan, index: usize) -> Option<&Window> {
     }
 }
 
+/// `expression` as a value of a stream's type that sorts in the same order.
+fn sortable(expression: &Expr, columns: Columns<'_>) -> Result<Expr, Fault> {
+    match expression.get_type(columns.schema)? {
+        DataType::Duration(_) => Ok(cast(expression.clone(), DataType::Int64)),
+        unordered if unordered.is_nested() || matches!(unordered, DataType::Interval(_)) => Err(Fault::near(
+            "order",
+            format!("cannot ORDER BY a value of type {unordered}; order by a number, text or a time"),
+        )),
+        _ => Ok(columns.conformed(expression.clone())?.0),
+    }
+}
+
 impl Compiler<'_> {
     pub(super) fn rank(&mut self, window: &Window) -> Result<Branch, Fault> {
         let refuse = |why: &str| Fault::near("over", format!("{why}. {FORMS}"));
@@ -86,9 +103,9 @@ impl Compiler<'_> {
         if !(1..=MOST_ROWS).contains(&limit) {
             return Err(refuse(&format!("the limit on row_number() must be from 1 to {MOST_ROWS}")));
         }
-        let input = self.appended(&window.input, false)?;
+        let input = self.appended(&window.input)?;
         let columns = Columns { schema: window.input.schema(), shape: &input.shape };
-        let ordered_by = over.order_by.iter().map(|sort| Ok(columns.conformed(sort.expr.clone())?.0));
+        let ordered_by = over.order_by.iter().map(|sort| sortable(&sort.expr, columns));
         let ordered_by = ordered_by.collect::<Result<Vec<_>, Fault>>()?;
         let expressions = [columns.all(), over.partition_by.clone(), ordered_by].concat();
         expressions.iter().try_for_each(|it| columns.check(it))?;

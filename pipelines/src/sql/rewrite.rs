@@ -7,23 +7,57 @@ use datafusion_common::JoinType;
 use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion_expr::{Expr, Filter, Join, LogicalPlan, Projection};
-use datafusion_sql::sqlparser::ast::{self, GroupByExpr, Select, Statement, TableFactor, VisitMut, VisitorMut};
+use datafusion_sql::sqlparser::ast::{
+    self, BinaryOperator, GroupByExpr, Select, Statement, TableFactor, VisitMut, VisitorMut,
+};
 
 use super::fault::Fault;
 use super::window::BoundOf;
 
-/// Grouping by one bound of a window is grouping by both, so either may be selected. A `SESSION` needs
-/// neither to be named.
-pub(super) fn complete_bounds(statement: &mut Statement) {
-    let _ = statement.visit(&mut Bounds);
+/// Mends the syntax tree, and refuses what DataFusion would pass over in silence.
+pub(super) fn before_planning(statement: &mut Statement) -> Result<(), Fault> {
+    statement.visit(&mut Syntax).break_value().map_or(Ok(()), Err)
 }
 
-struct Bounds;
+struct Syntax;
 
-impl VisitorMut for Bounds {
-    type Break = ();
+impl VisitorMut for Syntax {
+    type Break = Fault;
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Fault> {
+        if let TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } = table {
+            return ControlFlow::Break(Fault::near(
+                "tablesample",
+                "there is no TABLESAMPLE; write WHERE random() < 0.1",
+            ));
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// `j ->> 'a' || 'x'` parses with the key `'a' || 'x'`. An arrow takes just the value after it.
+    fn pre_visit_expr(&mut self, expression: &mut ast::Expr) -> ControlFlow<Fault> {
+        if let ast::Expr::BinaryOp {
+            left: json,
+            op: arrow @ (BinaryOperator::Arrow | BinaryOperator::LongArrow),
+            right,
+        } = expression
+            && let ast::Expr::BinaryOp { left: key, op, right } = right.as_ref().clone()
+        {
+            let step = ast::Expr::BinaryOp { left: json.clone(), op: arrow.clone(), right: key };
+            *expression = ast::Expr::BinaryOp { left: Box::new(step), op, right };
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Grouping by one bound of a window is grouping by both, so either may be selected. A `SESSION` needs
+    /// neither to be named.
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Fault> {
+        if matches!(select.distinct, Some(ast::Distinct::On(_))) || select.top.is_some() {
+            return ControlFlow::Break(Fault::new(format!(
+                "there is no DISTINCT ON and no TOP. {}",
+                super::rank::FORMS
+            )));
+        }
         if let ([from], GroupByExpr::Expressions(keys, _)) = (select.from.as_slice(), &mut select.group_by)
             && let TableFactor::Table { name, args: Some(_), .. } = &from.relation
             && from.joins.is_empty()
@@ -45,21 +79,13 @@ impl VisitorMut for Bounds {
 /// is totalled without its bounds, which would silently be a running total.
 pub(super) fn before_optimising(plan: LogicalPlan) -> Result<LogicalPlan, Fault> {
     let rewrite = |plan: LogicalPlan| match &plan {
-        LogicalPlan::Filter(filter)
-            if let LogicalPlan::Join(join @ Join { join_type: JoinType::Inner, .. }) = &*filter.input =>
-        {
-            let uses =
-                |part: &Expr, side: &LogicalPlan| part.column_refs().iter().any(|it| side.schema().has_column(it));
-            let (moved, rest): (Vec<_>, Vec<_>) = split_conjunction_owned(filter.predicate.clone())
-                .into_iter()
-                .partition(|it| uses(it, &join.left) && uses(it, &join.right));
-            let join = LogicalPlan::Join(Join {
-                filter: conjunction(join.filter.iter().cloned().chain(moved)),
-                ..join.clone()
-            });
+        LogicalPlan::Filter(filter) if matches!(*filter.input, LogicalPlan::Join(_)) => {
+            let mut joins = filter.input.as_ref().clone();
+            let mut rest = split_conjunction_owned(filter.predicate.clone());
+            rest.retain(|part| !move_into_join(part, &mut joins));
             Ok(Transformed::yes(match conjunction(rest) {
-                Some(rest) => LogicalPlan::Filter(Filter::try_new(rest, Arc::new(join))?),
-                None => join,
+                Some(rest) => LogicalPlan::Filter(Filter::try_new(rest, Arc::new(joins))?),
+                None => joins,
             }))
         }
         // Working out a window cannot fail, so filtering first changes nothing, and lets the filter be a sieve.
@@ -83,6 +109,20 @@ pub(super) fn before_optimising(plan: LogicalPlan) -> Result<LogicalPlan, Fault>
         _ => Ok(Transformed::no(plan)),
     };
     Ok(plan.transform_up(rewrite)?.data)
+}
+
+/// Adds `condition` to the inner join in `plan` whose two sides it relates, if there is one.
+fn move_into_join(condition: &Expr, plan: &mut LogicalPlan) -> bool {
+    let LogicalPlan::Join(join @ Join { join_type: JoinType::Inner, .. }) = plan else { return false };
+    let uses = |side: &LogicalPlan| condition.column_refs().iter().any(|it| side.schema().has_column(it));
+    match (uses(&join.left), uses(&join.right)) {
+        (true, true) => {
+            join.filter = conjunction(join.filter.take().into_iter().chain([condition.clone()]));
+            true
+        }
+        (true, false) => move_into_join(condition, Arc::make_mut(&mut join.left)),
+        _ => false,
+    }
 }
 
 fn is_bound(key: &Expr) -> bool {

@@ -161,7 +161,8 @@ pub(super) fn not_known_yet() -> Fault {
     Fault::near(
         "from",
         "the window_start and window_end of a HOP or a SESSION are known only once rows are grouped. GROUP BY them, and \
-         use them in SELECT and HAVING, not in WHERE or inside an aggregate",
+         use them in SELECT and HAVING, not in WHERE or inside an aggregate. To join first, do so in a WITH and \
+         put the window over that",
     )
 }
 

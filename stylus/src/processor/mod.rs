@@ -34,7 +34,8 @@ pub trait Processor: Send + 'static {
         Ok(())
     }
 
-    /// The memory that a flush would free. The runtime flushes when this passes its share of the budget.
+    /// The memory that it holds. The runtime ends a step in which this grows fast, and flushes when it
+    /// passes its share of the budget.
     fn memory_bytes(&self) -> usize {
         0
     }

@@ -60,6 +60,10 @@ impl Outbox {
         outbox
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub(crate) fn open(&mut self, stream: &str, partition: u32) -> Slot {
         let found = self.partitions.iter().position(|it| it.id.partition == partition && it.id.stream == stream);
         Slot(found.unwrap_or_else(|| {

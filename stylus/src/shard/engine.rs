@@ -1,8 +1,10 @@
 //! Takes one step: records in, output and journal entry out. It reads no clock and no log, so a live
 //! step and its repeat during recovery are the same call.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use stylus_client::batch::Batch;
 use stylus_client::protocol::{Append, PartitionId};
@@ -20,6 +22,9 @@ use crate::reject::Reason;
 use crate::state::{Snapshot, State};
 use crate::time::{self, Timing};
 use crate::{Epoch, Offset, Result, Timestamp};
+
+/// Smaller records count as this much towards a piece, as each can become a large row.
+const LEAST_RECORD_BYTES: u64 = 128;
 
 /// A step whose records are being decoded.
 pub(super) struct Cut {
@@ -47,6 +52,7 @@ pub(super) struct Engine {
     processor: Box<dyn Processor>,
     state: State,
     memory_limit_bytes: usize,
+    step_limit_bytes: usize,
     /// The entry of the step that the state stands at.
     last: Entry,
     /// The processor has been flushed since that step.
@@ -74,13 +80,14 @@ impl Cut {
 /// The pieces depend only on the log, the range and the definition, so a repeat has the same ones.
 fn split(piece_bytes: usize, range: Range) -> Vec<Range> {
     let mut pieces: Vec<Range> = Vec::new();
-    let mut bytes = piece_bytes;
+    let (mut bytes, mut records) = (piece_bytes, 0);
     for batch in range.batches {
-        if bytes >= piece_bytes {
+        if bytes >= piece_bytes || records >= piece_bytes as u64 / LEAST_RECORD_BYTES {
             pieces.push(Range { input: range.input, id: range.id.clone(), batches: Vec::new() });
-            bytes = 0;
+            (bytes, records) = (0, 0);
         }
         bytes += batch.bytes();
+        records += batch.end().since(batch.offset());
         pieces.last_mut().into_iter().for_each(|piece| piece.batches.push(batch.clone()));
     }
     pieces
@@ -115,7 +122,17 @@ impl Engine {
     ) -> Result<Self> {
         processor.restore(&state)?;
         let (node, memory_limit_bytes) = (shard.node.clone(), shard.budget.processor_bytes());
-        Ok(Self { node, shard: shard.number, epoch, processor, state, memory_limit_bytes, last, flushed: true })
+        Ok(Self {
+            node,
+            shard: shard.number,
+            epoch,
+            processor,
+            state,
+            memory_limit_bytes,
+            step_limit_bytes: shard.budget.made_bytes(),
+            last,
+            flushed: true,
+        })
     }
 
     pub(super) fn last(&self) -> &Entry {
@@ -135,14 +152,15 @@ impl Engine {
         self.state.snapshot()
     }
 
-    /// Takes a new step.
-    pub(super) fn take(&mut self, step: Step, pieces: Vec<Piece>) -> Result<Taken> {
+    /// Takes a new step. If its records make far more than their size, as a look-up can, it takes only the
+    /// first pieces and returns the rest, so that what one step holds and commits stays bounded.
+    pub(super) fn take(&mut self, step: Step, pieces: Vec<Piece>) -> Result<(Taken, Option<Cut>)> {
         if self.processor.memory_bytes() > self.memory_limit_bytes {
             self.flush()?;
         }
-        let taken = self.apply(Step { flushed: self.flushed, ..step }, pieces)?;
+        let (taken, rest) = self.apply(Step { flushed: self.flushed, ..step }, pieces, self.step_limit_bytes)?;
         self.last = taken.entry.clone();
-        Ok(taken)
+        Ok((taken, rest))
     }
 
     /// Repeats a committed step, dropping its output. False if that differs from what was committed.
@@ -150,12 +168,12 @@ impl Engine {
         if entry.step.flushed {
             self.flush()?;
         }
-        let same = self.apply(entry.step.clone(), pieces)?.entry.output_hash == entry.output_hash;
+        let same = self.apply(entry.step.clone(), pieces, usize::MAX)?.0.entry.output_hash == entry.output_hash;
         self.last = entry;
         Ok(same)
     }
 
-    fn apply(&mut self, step: Step, pieces: Vec<Piece>) -> Result<Taken> {
+    fn apply(&mut self, step: Step, pieces: Vec<Piece>, limit_bytes: usize) -> Result<(Taken, Option<Cut>)> {
         self.flushed = false;
         let node = self.node.as_ref();
         let mut entry = self.last.next(node, self.epoch, step);
@@ -165,7 +183,11 @@ impl Engine {
         );
         let clock = entry.step.clock;
         let mut records_in = 0;
-        for (range, decoded) in pieces.into_iter().map(|piece| (piece.range, piece.decoded)) {
+        let (mut pieces, mut reached, held) = (pieces.into_iter(), BTreeMap::new(), self.processor.memory_bytes());
+        while (outbox.bytes() + self.processor.memory_bytes().saturating_sub(held)) <= limit_bytes
+            && let Some(Piece { range, decoded }) = pieces.next()
+        {
+            reached.extend(range.batches.last().map(|batch| (range.id.clone(), batch.end())));
             let input = &node.inputs[range.input];
             for mut decoded in decoded {
                 let times = entry.times.entry(input.stream.name.clone()).or_default();
@@ -198,6 +220,10 @@ impl Engine {
                 quote(&range, rejected.chain(malformed).collect(), &mut outbox)?;
             }
         }
+        let rest = (pieces.len() > 0).then(|| Cut {
+            step: entry.step.split_off(&reached, &self.last.step),
+            pieces: pieces.map(|piece| std::future::ready(Ok(piece)).boxed()).collect(),
+        });
         time::advance(&node.inputs, &mut entry);
         let inputs: Vec<_> = node.inputs.iter().map(|input| input_time(input, &entry)).collect();
         let state = &mut self.state;
@@ -215,7 +241,7 @@ impl Engine {
         let sealed = outbox.seal();
         let records_out = mark(node, &advance, &sealed, &mut entry);
         (entry.pending, entry.rejects, entry.output_hash) = (advance.pending, sealed.rejects, sealed.hash);
-        Ok(Taken { entry, appends: sealed.appends, records_in, records_out })
+        Ok((Taken { entry, appends: sealed.appends, records_in, records_out }, rest))
     }
 }
 

@@ -256,18 +256,21 @@ fn until_idle(idle: Duration, quiet: Duration, running: Duration) -> Duration {
     idle.saturating_sub(quiet).max(idle.min(GRACE).saturating_sub(running))
 }
 
-/// The furthest watermark that any shard of the node has in a source.
+/// The watermark in a source of the node's slowest other shard that is not idle; if all are, of the furthest.
 async fn borrow(shard: &Shard, input: usize) -> Result<Option<Timestamp>> {
     tokio::time::sleep(BORROW_EVERY).await;
     let input = &shard.node.inputs[input];
-    let mut furthest = None;
+    let (mut busy, mut idle) = (Vec::new(), Vec::new());
     // Shards past the source's last partition have none of it, and their watermark means nothing.
     for other in (0..shard.node.shards.min(input.stream.partitions)).filter(|&other| other != shard.number) {
-        let entry = Entry::last(shard.log.as_ref(), &shard.node.journal_of(other)).await?;
-        let times = entry.as_ref().and_then(|entry| entry.times.get(&input.stream.name));
-        furthest = furthest.max(times.zip(input.times.first()).map(|(it, time)| time::watermark(&it.watermarks, time)));
+        let entry = Entry::last(shard.log.as_ref(), &shard.node.journal_of(other)).await?.unwrap_or_default();
+        let times = entry.times.get(&input.stream.name).zip(input.times.first());
+        let is_idle =
+            entry.step.inputs.get(&input.stream.name).is_some_and(|it| it.places.values().all(|place| place.idle));
+        let watermark = times.map_or(Timestamp::MIN, |(it, time)| time::watermark(&it.watermarks, time));
+        (if is_idle { &mut idle } else { &mut busy }).push(watermark);
     }
-    Ok(furthest)
+    Ok(busy.into_iter().min().or(idle.into_iter().max()))
 }
 
 #[cfg(test)]

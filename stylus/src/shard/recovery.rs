@@ -22,7 +22,7 @@ use crate::checkpoint::manifest::Name;
 use crate::journal::{Entry, StepNumber};
 use crate::processor::Processor;
 use crate::state::State;
-use crate::{Error, Offset, Result, log};
+use crate::{Error, Offset, Result, Timestamp, log};
 
 /// Journal entries are read this many at a time.
 const ENTRIES_PER_READ: u64 = 1024;
@@ -40,11 +40,27 @@ pub(super) async fn check_may_start(shard: &Shard) -> Result<()> {
     let Some(last) = Entry::last(shard.log.as_ref(), &shard.node.journal_of(shard.number)).await? else {
         return Ok(());
     };
-    check_pipeline(shard, &last)?;
+    check_journal(shard, &last)?;
     check_definition(shard, &last).await
 }
 
-pub(super) fn check_pipeline(shard: &Shard, last: &Entry) -> Result<()> {
+/// Refuses what not even a reset can mend.
+pub(super) fn check_journal(shard: &Shard, last: &Entry) -> Result<()> {
+    check_pipeline(shard, last)?;
+    // A shard with no partitions tells its readers that it will never hold them back, and they remember.
+    let has_promised =
+        last.marks.values().flat_map(|mark| mark.watermarks.values()).any(|time| *time == Timestamp::MAX);
+    if has_promised && shard.node.inputs.iter().all(|input| !shard.node.assigned(input, shard.number).is_empty()) {
+        return Err(Error::Refused(format!(
+            "shard {} of node `{}` had no partition to read and now has one, but the nodes after it no longer wait for \
+             it. Give the node a new name",
+            shard.number, shard.node.name
+        )));
+    }
+    Ok(())
+}
+
+fn check_pipeline(shard: &Shard, last: &Entry) -> Result<()> {
     if last.pipeline == shard.node.pipeline {
         return Ok(());
     }

@@ -1,8 +1,9 @@
-//! The way out when a node refuses to start: a step that cannot be repeated, and a checkpoint at it.
+//! The way out when a node refuses to start: a step that reads nothing, and a checkpoint at it.
 
 use super::keeper::{self, Save};
 use super::{Owner, Shard, recovery};
 use crate::checkpoint::local::Saved;
+use crate::checkpoint::manifest::Name;
 use crate::journal::{Entry, Place, Reading, Step};
 use crate::node::{Node, Origin};
 use crate::processor::Processor;
@@ -17,7 +18,7 @@ pub async fn reset(shards: Vec<(Shard, Box<dyn Processor>)>, keep_state: bool) -
     for (shard, processor) in shards {
         shard.prepare().await?;
         if let Some(last) = Entry::last(shard.log.as_ref(), &shard.node.journal_of(shard.number)).await? {
-            recovery::check_pipeline(&shard, &last)?;
+            recovery::check_journal(&shard, &last)?;
         }
         owners.push((shard.claim().await?, processor));
     }
@@ -34,32 +35,47 @@ pub async fn reset(shards: Vec<(Shard, Box<dyn Processor>)>, keep_state: bool) -
 }
 
 async fn reset_shard(owner: &Owner, processor: Box<dyn Processor>, keep_state: bool) -> Result<()> {
-    let shard = &owner.shard;
-    let last = owner.last_entry().await?;
-    let (snapshot, before, _state) = match (keep_state, last) {
-        (false, last) => {
-            let mut state = State::open(owner.local.live(), shard.budget)?;
-            (state.snapshot()?, without_state(&shard.node, last.unwrap_or_default()), None)
+    let (shard, last) = (&owner.shard, owner.last_entry().await?);
+    let (snapshot, entry, appends) = match last {
+        last if !keep_state => {
+            let before = without_state(&shard.node, last.unwrap_or_default());
+            (
+                State::open(owner.local.live(), shard.budget)?.snapshot()?,
+                new_base(owner, &before, false).await?,
+                Vec::new(),
+            )
         }
-        (true, Some(last)) => {
+        // An ordinary step, so that the state can still be recovered if this is killed before its checkpoint.
+        Some(last) if !is_half_carried(owner, &last).await? => {
             let mut engine = recovery::recover(owner, processor).await?.engine;
-            (engine.snapshot()?, last, Some(engine))
+            let (taken, _) = engine.take(step(shard, &last.step, true).await?, Vec::new())?;
+            (engine.snapshot()?, taken.entry, taken.appends)
         }
-        (true, None) => {
+        last => {
             let saved = from_another_log(owner).await?;
             // Event time carries over; offsets and drains are those of the old log.
-            let times = saved.manifest.entry.times.clone();
-            let before = Entry { times, ..Entry::default() };
+            let before =
+                last.unwrap_or_else(|| Entry { times: saved.manifest.entry.times.clone(), ..Entry::default() });
             let (mut engine, _) = owner.engine(processor, Some(saved), before.clone()).await?;
-            (engine.snapshot()?, before, Some(engine))
+            (engine.snapshot()?, new_base(owner, &before, true).await?, Vec::new())
         }
     };
-    let mut entry = before.next(&shard.node, owner.claim.epoch, step(shard, &before.step, keep_state).await?);
-    (entry.base, entry.pending) = (entry.number, before.pending);
-    shard.log.commit(entry.commit(&owner.journal, Vec::new())?).await?;
+    shard.log.commit(entry.commit(&owner.journal, appends)?).await?;
     let saved = Save::start(owner, snapshot, entry, None).publish(owner, Vec::new()).await?;
     owner.local.keep_only(&[saved.manifest.name()])?;
     keeper::upload_one(owner, &saved).await
+}
+
+/// The entry of a step that no earlier checkpoint leads to.
+async fn new_base(owner: &Owner, before: &Entry, keep_state: bool) -> Result<Entry> {
+    let entry = before.next(&owner.shard.node, owner.claim.epoch, step(&owner.shard, &before.step, keep_state).await?);
+    Ok(Entry { base: entry.number, pending: before.pending, ..entry })
+}
+
+/// Whether the last step is a reset that was killed before this log had any checkpoint.
+async fn is_half_carried(owner: &Owner, last: &Entry) -> Result<bool> {
+    let ours = |names: &[Name]| names.iter().copied().filter(|name| name.log == owner.log_id).collect();
+    Ok(last.base == last.number && owner.search(ours).await?.saved.is_none())
 }
 
 /// Forgets the clocks of the operators, which a changed query may read differently. What they knew of a

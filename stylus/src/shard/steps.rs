@@ -26,6 +26,8 @@ pub(super) async fn process(
     // One checkpoint at a time. While one is being saved the next is put off, and steps go on.
     let turns = Arc::new(Semaphore::new(1));
     let mut due = Instant::now() + shard.checkpoint_every;
+    // What is left of a cut that was too much for one step.
+    let mut rest = None;
     loop {
         let checkpoint = async {
             tokio::time::sleep_until(due).await;
@@ -37,7 +39,7 @@ pub(super) async fn process(
                 let step = Step { clock: shard.clock.now(), ..last.step.continued() };
                 return Some(Cut::start(shard, step, Vec::new()));
             }
-            cuts.recv().await
+            if rest.is_some() { rest.take() } else { cuts.recv().await }
         };
         let is_unsaved = last.number > saved;
         let cut = tokio::select! {
@@ -49,8 +51,9 @@ pub(super) async fn process(
             Ok(Some(cut)) => {
                 let (step, pieces) = cut.decoded().await?;
                 let timer = shard.metrics.step_seconds.start_timer();
-                let taken;
-                (taken, engine) = shard.workers.run(move || Ok((engine.take(step, pieces)?, engine))).await?;
+                let (taken, left);
+                ((taken, left), engine) = shard.workers.run(move || Ok((engine.take(step, pieces)?, engine))).await?;
+                rest = left.or(rest);
                 timer.observe_duration();
                 times.send_replace(taken.entry.times.clone());
                 commits.send(taken).await.map_err(|_| stopped())?;

@@ -10,6 +10,7 @@ mod chaos;
 mod clients;
 mod drains;
 mod examples;
+mod expansion;
 mod files;
 mod idle;
 mod keys;

@@ -23,6 +23,7 @@ pub struct View {
     catalog: RwLock<Catalog>,
     files: Arc<Files>,
     clock: Arc<dyn Clock>,
+    opened: Timestamp,
     indexes: Mutex<Recent<Index>>,
     buffers: Buffers,
 }
@@ -59,7 +60,7 @@ impl Source {
 impl View {
     pub(super) fn new(catalog: Catalog, files: Arc<Files>, clock: Arc<dyn Clock>) -> Self {
         let indexes = Mutex::new(Recent::new(limits::INDEXES));
-        Self { catalog: RwLock::new(catalog), files, clock, indexes, buffers: Buffers::default() }
+        Self { opened: clock.now(), catalog: RwLock::new(catalog), files, clock, indexes, buffers: Buffers::default() }
     }
 
     /// Shows readers a durable group, all at once.
@@ -172,7 +173,9 @@ impl View {
         if wanted > end {
             return Err(Error::PastEnd { of: from.clone(), wanted, end });
         }
-        let read = Read { batches: Bytes::new(), end, quiet: self.clock.now().since(partition.appended) };
+        // Nobody could append while the broker was down, so that time is not silence.
+        let quiet = self.clock.now().since(partition.appended.max(self.opened));
+        let read = Read { batches: Bytes::new(), end, quiet };
         Ok((Source::first_not(found, from, |segment| segment.end <= wanted), read))
     }
 

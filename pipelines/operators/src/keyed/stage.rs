@@ -114,7 +114,11 @@ impl Stage {
         for parcel in parcels {
             for part in parcel.split(|group| group.shard(shards))? {
                 let (shard, part) = part?;
-                context.send(output, shard, &part.labelled()?)?;
+                let batch = part.labelled()?;
+                let rows = (STEP_BYTES / row_bytes(&batch)?).max(1);
+                for first in (0..batch.num_rows()).step_by(rows) {
+                    context.send(output, shard, &batch.slice(first, rows.min(batch.num_rows() - first)))?;
+                }
             }
         }
         if draining && self.gate.horizon > Timestamp::MIN {
@@ -135,7 +139,7 @@ impl Stage {
             && let Some((clocks, draining)) = &self.unfinished
         {
             if let Some(batch) = self.outbox.pop_front() {
-                let row_bytes = size(&batch)?.div_ceil(batch.num_rows()).max(1);
+                let row_bytes = row_bytes(&batch)?;
                 let taken = (STEP_BYTES - bytes).div_ceil(row_bytes).min(batch.num_rows());
                 if taken < batch.num_rows() {
                     self.outbox.push_front(batch.slice(taken, batch.num_rows() - taken));
@@ -205,12 +209,15 @@ impl Stage {
         self.resume(stored)
     }
 
-    /// The queues are left out: they are bounded, and a flush would not free them.
+    /// The inbox and the outbox are left out: they are bounded, and a flush would not free them.
     pub(crate) fn memory_bytes(&self) -> usize {
         self.operator.memory_bytes()
+            + self.gate.parcels.iter().map(|it| it.batch.get_array_memory_size()).sum::<usize>()
     }
 }
 
-fn size(batch: &RecordBatch) -> Result<usize> {
-    Ok(batch.columns().iter().map(|column| column.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?)
+/// The mean size of a row. The batch has some.
+fn row_bytes(batch: &RecordBatch) -> Result<usize> {
+    let bytes = batch.columns().iter().map(|it| it.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?;
+    Ok(bytes.div_ceil(batch.num_rows()).max(1))
 }

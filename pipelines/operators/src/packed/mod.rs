@@ -82,6 +82,8 @@ enum Values<'a> {
     Bool(&'a [u8], usize),
     /// With the width.
     Fixed(&'a [u8], usize),
+    /// -0 is packed as 0, so that they are one key.
+    Float(&'a [f64]),
     Bytes(&'a [i32], &'a [u8]),
     List(&'a [i32], Box<Column<'a>>),
     Struct(Vec<Column<'a>>),
@@ -91,6 +93,7 @@ impl<'a> Column<'a> {
     fn of(data: &'a ArrayData) -> Result<Self> {
         let values = match (data.data_type(), data.data_type().primitive_width()) {
             (DataType::Null, _) => Values::Null,
+            (DataType::Float64, _) => Values::Float(data.buffer(0)),
             (DataType::Boolean, _) => Values::Bool(&data.buffers()[0], data.offset()),
             (DataType::Utf8 | DataType::Binary, _) => Values::Bytes(data.buffer(0), &data.buffers()[1]),
             (DataType::List(_), _) => Values::List(data.buffer(0), Box::new(Self::of(&data.child_data()[0])?)),
@@ -111,6 +114,7 @@ impl<'a> Column<'a> {
             Values::Null => {}
             Values::Bool(bits, first) => out.push(u8::from(get_bit(bits, first + row))),
             Values::Fixed(bytes, width) => out.extend_from_slice(&bytes[row * width..][..*width]),
+            Values::Float(values) => out.extend_from_slice(&(values[row] + 0.0).to_le_bytes()),
             Values::Bytes(ends, bytes) => {
                 out.extend_from_slice(&(ends[row + 1] - ends[row]).to_le_bytes());
                 out.extend_from_slice(&bytes[ends[row] as usize..ends[row + 1] as usize]);

@@ -275,6 +275,6 @@ impl Keyed for FixedWindows {
     }
 
     fn memory_bytes(&self) -> usize {
-        self.open.panes.values().map(Pane::memory_bytes).sum()
+        self.open.panes.values().chain(self.combined.values()).map(Pane::memory_bytes).sum()
     }
 }

@@ -1,7 +1,7 @@
 //! Into `json` columns: `j -> 'key'`, `j['key']`, `j.key` and `j -> 0` give JSON, and `->>` gives text.
 
 use arrow::datatypes::DataType;
-use datafusion_common::{Column, DFSchema, Result, TableReference, plan_err};
+use datafusion_common::{Column, DFSchema, Result, ScalarValue, TableReference, plan_err};
 use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
 use datafusion_expr::{Expr, ExprSchemable, GetFieldAccess, lit};
 use datafusion_sql::sqlparser::ast::BinaryOperator;
@@ -17,7 +17,7 @@ impl ExprPlanner for JsonPlanner {
             BinaryOperator::LongArrow => GET_TEXT,
             _ => return Ok(PlannerResult::Original(raw)),
         };
-        Ok(PlannerResult::Planned(function(name).call(vec![raw.left, raw.right])))
+        Ok(PlannerResult::Planned(step_into(name, raw.left, raw.right)?))
     }
 
     fn plan_field_access(
@@ -30,7 +30,7 @@ impl ExprPlanner for JsonPlanner {
             (DataType::Utf8, GetFieldAccess::ListIndex { key }) => *key,
             _ => return plan_err!("only a json value can be indexed, by a key or by a number"),
         };
-        Ok(PlannerResult::Planned(function(GET).call(vec![raw.expr, step])))
+        Ok(PlannerResult::Planned(step_into(GET, raw.expr, step)?))
     }
 
     fn plan_compound_identifier(
@@ -48,5 +48,16 @@ impl ExprPlanner for JsonPlanner {
 
     fn plan_array_literal(&self, _: Vec<Expr>, _: &DFSchema) -> Result<PlannerResult<Vec<Expr>>> {
         plan_err!("there are no array literals; write IN (…) to test for one of several values")
+    }
+}
+
+/// Refuses the steps that other dialects have, which here would always give NULL.
+fn step_into(name: &'static str, json: Expr, step: Expr) -> Result<Expr> {
+    match step.as_literal() {
+        Some(ScalarValue::Utf8(Some(path))) if path.starts_with("$.") || path.starts_with("$[") => {
+            plan_err!("'{path}' is a path; take one step at a time, as in j -> 'a' ->> 'b'")
+        }
+        Some(ScalarValue::Int64(Some(..0))) => plan_err!("the elements of a json array count up from 0"),
+        _ => Ok(function(name).call(vec![json, step])),
     }
 }

@@ -4,12 +4,12 @@ use arrow::datatypes::DataType;
 use datafusion_common::{DFSchema, ScalarValue};
 use datafusion_expr::utils::split_conjunction;
 use datafusion_expr::{BinaryExpr, Expr, Join, Operator};
-use stylus_operators::window::DAY_MICROS;
+use stylus_operators::window::{Bound, DAY_MICROS, Side, Windows};
 
-use crate::sql::shape::Shape;
+use crate::sql::shape::{Role, Shape};
 
 /// Far more than any use, and far less than overflows when added to a time.
-const LONGEST_MICROS: i64 = 1 << 55;
+const LONGEST_MICROS: u64 = 1 << 55;
 
 /// The conditions that must all hold.
 pub(super) struct Condition<'a> {
@@ -89,7 +89,9 @@ impl<'a> Condition<'a> {
         let time = |side: usize| {
             let (column, micros) = shifted(halves[side])?;
             let column = self.schemas[side].maybe_index_of_column(column.try_as_col()?)?;
-            (shapes[side].roles[column].is_time() && micros.abs() < LONGEST_MICROS).then_some((column, micros))
+            let (start, size) = start_of(shapes[side], column).unwrap_or((column, 0));
+            (shapes[side].roles[column].is_time() && micros.unsigned_abs() < LONGEST_MICROS)
+                .then(|| (start, micros + size))
         };
         let ((left, left_micros), (right, right_micros)) = (time(0)?, time(1)?);
         let gap = left_micros - right_micros;
@@ -103,6 +105,18 @@ impl<'a> Condition<'a> {
         };
         Some(Interval { times: [left, right], least, most })
     }
+}
+
+/// For the end of a window of fixed size, the column of its start and that size, so that a condition may
+/// bound a time by both.
+fn start_of(shape: &Shape, end: usize) -> Option<(usize, i64)> {
+    let Role::Window { bound: Bound { windows: windows @ Windows::Fixed { size_micros, .. }, side: Side::End }, pair } =
+        &shape.roles[end]
+    else {
+        return None;
+    };
+    let start = Role::Window { bound: Bound { windows: *windows, side: Side::Start }, pair: pair.clone() };
+    Some((shape.roles.iter().position(|role| *role == start)?, *size_micros))
 }
 
 /// A column, and the microseconds that `expression` adds to it.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use condition::Condition;
-use datafusion_common::JoinType;
+use datafusion_common::{JoinConstraint, JoinType};
 use datafusion_expr::utils::conjunction;
 use datafusion_expr::{Expr, Join, LogicalPlan};
 use datafusion_physical_expr::PhysicalExpr;
@@ -17,7 +17,7 @@ use stylus_operators::{Operator, Tree};
 use super::compile::{Branch, Compiler, describe, scanned};
 use super::expression::{Columns, check_packable};
 use super::fault::Fault;
-use super::shape::Shape;
+use super::shape::{Role, Shape};
 
 const FORMS: &str = "These work: ON a.key = b.key AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '10' MINUTE; ON a.window_start = \
                      b.window_start for two windowed results; and a look-up in a stream declared under [tables]";
@@ -42,6 +42,12 @@ impl Compiler<'_> {
                 ));
             }
         };
+        if join.join_constraint == JoinConstraint::Using && is_kept[1] {
+            return Err(Fault::near(
+                "join",
+                "in a right or full join, write ON a.key = b.key and select coalesce(a.key, b.key), not USING",
+            ));
+        }
         let plans = [join.left.as_ref(), join.right.as_ref()];
         match plans.map(is_table) {
             [false, false] => self.interval_join(join, is_kept),
@@ -51,7 +57,7 @@ impl Compiler<'_> {
     }
 
     fn interval_join(&mut self, join: &Join, is_kept: [bool; 2]) -> Result<Branch, Fault> {
-        let (left, right) = (self.appended(&join.left, false)?, self.appended(&join.right, false)?);
+        let (left, right) = (self.appended(&join.left)?, self.appended(&join.right)?);
         let (mut condition, shapes) = (Condition::of(join), [left.shape.clone(), right.shape.clone()]);
         let interval = condition.take_interval([&shapes[0], &shapes[1]]);
         let unbounded =
@@ -69,12 +75,16 @@ impl Compiler<'_> {
         let number =
             self.number(format!("{} joined to {} from {least}s to {most}s later", left.layout, right.layout))?;
 
-        let mut roles = Vec::new();
+        let (mut roles, label) = (Vec::new(), self.label());
         let sides =
             [(0, left.types, interval.most), (1, right.types, -interval.least)].map(|(side, types, reach_micros)| {
                 // A side that can be missing from a row has no event time.
                 let (own, followers) = shapes[side].held_by(Some(interval.times[side]).filter(|_| !is_kept[1 - side]));
-                roles.extend(own);
+                // In a self-join both sides have the same windows, but a row's two need not be the same one.
+                roles.extend(own.into_iter().map(|role| match role {
+                    Role::Window { bound, pair } => Role::Window { bound, pair: format!("{label} {side} {pair}") },
+                    other => other,
+                }));
                 JoinSide { types, time: interval.times[side], reach_micros, is_kept: is_kept[side], followers }
             });
         let shape = Shape::of(roles);
@@ -90,9 +100,7 @@ impl Compiler<'_> {
         }
         let plans = [join.left.as_ref(), join.right.as_ref()];
         let (table_plan, stream_plan) = (plans[table_side], plans[1 - table_side]);
-        let outer = std::mem::take(&mut self.needs_time);
         let (table, stream) = (self.table(table_plan)?, self.branch(stream_plan)?);
-        self.needs_time = outer;
 
         let mut key = table.shape.key.as_ref().map(|key| table_plan.schema().columns().swap_remove(key[0]));
         let mut condition = Condition::of(join);

@@ -3,6 +3,7 @@
 mod json;
 mod refusals;
 mod sketches;
+mod spellings;
 mod volatile;
 
 use serde_json::Value;

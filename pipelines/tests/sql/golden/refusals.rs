@@ -75,3 +75,18 @@ fn reading_running_totals_as_if_each_row_were_final() {
     );
     refused("SELECT c.k, t.n FROM clicks c JOIN totals t ON c.k = t.k", &["running totals", "TUMBLE"]);
 }
+
+#[test]
+fn forms_that_would_silently_mean_something_else() {
+    refused("SELECT k, v FROM teams RIGHT JOIN events USING (k)", &["coalesce"]);
+    refused("SELECT DISTINCT ON (k) k, v FROM events ORDER BY k, ts", &["DISTINCT ON", "QUALIFY"]);
+    refused("SELECT k FROM events TABLESAMPLE BERNOULLI (10)", &["random()"]);
+    refused("SELECT k FROM events WHERE j.a = 'x'", &["->>"]);
+    refused("SELECT j ->> '$.a' AS a FROM events", &["one step at a time"]);
+}
+
+#[test]
+fn a_time_to_live_finds_event_time_through_a_look_up() {
+    let sql = "SELECT team, count(*) AS n FROM events e JOIN teams t ON e.k = t.k GROUP BY team";
+    assert_eq!(plan(&(file(sql, 1) + "ttl = \"1h\"\n")).unwrap().nodes[0].node.inputs[1].times, ["ts"]);
+}
