@@ -97,6 +97,7 @@ fn plan_node(file: &File, entry: &NodeEntry, catalog: &mut Catalog) -> Result<Pl
         stream: file.stream_name(&entry.name),
         drains: drain::stream(&file.stream_name(&file.name)),
         shards: entry.shards,
+        semantics: entry.semantics,
         retention: entry.retention,
         inputs: Vec::new(),
         outputs: Vec::new(),

@@ -54,6 +54,12 @@ pub struct Entry {
     pub pending: bool,
     /// The hash of the step's output, by which a repeat is checked.
     pub output_hash: u64,
+    /// How often a repeat has given other output than was committed.
+    pub differing: u64,
+    /// Under weaker semantics, it holds only a step's output or position, and recovery does not repeat it.
+    pub is_aside: bool,
+    /// Under at-least-once state, where reading starts again if no later entry saves the position.
+    pub resume: Option<Step>,
 }
 
 /// Whatever a step depends on that is not a function of the records and the state.
@@ -61,6 +67,8 @@ pub struct Entry {
 pub struct Step {
     /// The time of day, as the processor sees it.
     pub clock: Timestamp,
+    /// For whatever the processor draws at random.
+    pub seed: u64,
     /// The processor was flushed before this step. That can change the order of its output and the
     /// rounding of floats, so a repeat flushes at the same places.
     pub flushed: bool,
@@ -230,6 +238,11 @@ impl Entry {
         self.marks.get(stream).map(|mark| mark.drained).unwrap_or_default()
     }
 
+    /// Where a shard that starts after this entry goes on reading.
+    pub(crate) fn position(&self) -> &Step {
+        self.resume.as_ref().unwrap_or(&self.step)
+    }
+
     /// The entry of the next step, before that has changed any total.
     pub(crate) fn next(&self, node: &Node, epoch: Epoch, step: Step) -> Self {
         let definition = node.definition_hash();
@@ -245,6 +258,9 @@ impl Entry {
             rejects: self.rejects,
             pending: false,
             output_hash: 0,
+            differing: self.differing,
+            is_aside: false,
+            resume: None,
         };
         // A changed definition may have left streams behind.
         next.times.retain(|stream, _| next.step.inputs.contains_key(stream));
@@ -254,7 +270,7 @@ impl Entry {
     /// The commit of this entry together with its step's output.
     pub(crate) fn commit(&self, journal: &PartitionId, mut appends: Vec<Append>) -> Result<Commit> {
         appends.push(append(journal, &FORMAT.encode(self)?));
-        let (epoch, at, positions) = (self.epoch, self.number.offset(), self.step.positions());
+        let (epoch, at, positions) = (self.epoch, self.number.offset(), self.position().positions());
         Ok(Commit { guard: Guard::Journal { journal: journal.clone(), epoch, at, positions }, appends })
     }
 }

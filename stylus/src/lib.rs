@@ -19,6 +19,7 @@ pub mod node;
 pub mod processor;
 pub mod reject;
 pub mod schema;
+pub mod semantics;
 pub mod shard;
 pub mod state;
 mod time;

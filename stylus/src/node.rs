@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::confidence::Confidence;
 use crate::processor::Sieve;
 use crate::schema::Column;
+use crate::semantics::Semantics;
 
 /// The most shards of one node: its repartition stream has a partition for each pair of them.
 pub const MAX_SHARDS: u32 = 64;
@@ -29,6 +30,8 @@ pub struct Node {
     pub drains: StreamConfig,
     /// How many processes share its work.
     pub shards: u32,
+    /// What a crash may do to its state and output.
+    pub semantics: Semantics,
     /// The retention of the streams that it owns.
     pub retention: Retention,
     /// What it reads; processors know an input by its place here.
@@ -118,8 +121,9 @@ impl Node {
     }
 
     /// On another broker that the node reads from, the journals through which it reports its positions.
+    /// They bear the pipeline's name, as a spare copy of it has the same nodes.
     pub(crate) fn remote_journal(&self) -> StreamConfig {
-        self.owned(".remote", self.shards)
+        self.owned(&format!(".{}.remote", self.pipeline), self.shards)
     }
 
     /// Where the records that the node cannot use go.

@@ -1,6 +1,7 @@
 //! `stylus check`: the file has been validated by loading it; this prints its graph.
 
 use stylus::schema::Column;
+use stylus::semantics::Semantics;
 
 use crate::exit;
 use crate::monitor::table::count;
@@ -27,7 +28,11 @@ pub(crate) fn run(project: &Project) -> anyhow::Result<()> {
         let (name, reads, shards) =
             (&planned.node.name, planned.reads.join(", "), count(planned.node.shards.into(), "shard"));
         let state = if planned.node.layout.is_empty() { "stateless" } else { "stateful" };
-        text += &format!("\nnode {name} <- {reads} ({shards}, {state})\n");
+        let semantics = match planned.node.semantics {
+            exact if exact == Semantics::default() => String::new(),
+            weaker => format!(", {} state, {} output", weaker.state().name(), weaker.output().name()),
+        };
+        text += &format!("\nnode {name} <- {reads} ({shards}, {state}{semantics})\n");
         text += &columns(&planned.columns, &planned.times);
     }
     exit::print(&text)

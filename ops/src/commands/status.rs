@@ -36,5 +36,9 @@ pub(crate) async fn run(project: &Project, options: cli::Status) -> anyhow::Resu
         ]
     };
     let header = ["NODE", "SHARD", "STEP", "LAG", "BEHIND", "WATERMARK", "REJECTS", "CHECKPOINT", "UPLOAD"];
-    exit::print(&table::render(header, shards.iter().map(row)))
+    let differing = shards.iter().filter(|shard| shard.differing_steps > 0).map(|shard| {
+        let (node, number, steps) = (&shard.node, shard.shard, table::count(shard.differing_steps, "repeated step"));
+        format!("{node}/{number} is not deterministic: {steps} gave other output than was committed.\n")
+    });
+    exit::print(&(table::render(header, shards.iter().map(row)) + &differing.collect::<String>()))
 }

@@ -20,6 +20,7 @@ pub(super) fn of(shards: &[ShardStatus]) -> prometheus::Result<Vec<MetricFamily>
     let step = gauge("step", "The last step committed.", &[])?;
     let watermark = gauge("watermark_seconds", "The event time that the shard has reached, since 1970.", &[])?;
     let rejects = gauge("rejects", "Records set aside since the node was first started.", &["reason"])?;
+    let differing = gauge("differing_steps", "Repeated steps whose output was not the committed one.", &[])?;
     let checkpoint_age = gauge("checkpoint_age_seconds", "Time since the newest local checkpoint.", &[])?;
     let upload_age = gauge("upload_age_seconds", "Time since the newest upload.", &[])?;
     for shard in shards {
@@ -37,6 +38,7 @@ pub(super) fn of(shards: &[ShardStatus]) -> prometheus::Result<Vec<MetricFamily>
             set(&rejects, &[reason.name()], Some(shard.rejects.get(reason) as f64));
         }
         set(&step, &[], Some(shard.step as f64));
+        set(&differing, &[], Some(shard.differing_steps as f64));
         set(&watermark, &[], shard.watermark.map(|time| time.0 as f64 / 1e6));
         set(&checkpoint_age, &[], shard.checkpoint_age_seconds);
         set(&upload_age, &[], shard.upload_age_seconds);

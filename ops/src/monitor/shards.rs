@@ -23,6 +23,7 @@ pub(crate) struct ShardStatus {
     pub(crate) watermark: Option<Timestamp>,
     #[serde(serialize_with = "by_reason")]
     pub(crate) rejects: Counts,
+    pub(crate) differing_steps: u64,
     pub(crate) checkpoint_age_seconds: Option<f64>,
     pub(crate) upload_age_seconds: Option<f64>,
     #[serde(skip)]
@@ -94,6 +95,7 @@ async fn status(log: &Client, info: ReaderInfo) -> anyhow::Result<ShardStatus> {
         lag_seconds: lags.iter().map(|lag| lag.age).max().unwrap_or_default().as_secs_f64(),
         watermark: watermark(&entry),
         rejects: entry.rejects,
+        differing_steps: entry.differing,
         checkpoint_age_seconds: checkpointed.map(age),
         upload_age_seconds: uploaded.map(age),
         lags,

@@ -53,6 +53,9 @@ pub(crate) struct Accumulators(Vec<Box<dyn GroupsAccumulator>>);
 pub(crate) struct Groups {
     keys: Keys,
     accumulators: Accumulators,
+    /// The accumulators' size when they were last asked, and the rows added since.
+    measured_bytes: usize,
+    unmeasured_rows: usize,
 }
 
 impl Call {
@@ -92,7 +95,7 @@ impl Grouping {
     }
 
     pub(crate) fn table(&self) -> Result<Groups> {
-        Ok(Groups { keys: Keys::new(), accumulators: self.accumulators()? })
+        Ok(Groups { keys: Keys::new(), accumulators: self.accumulators()?, measured_bytes: 0, unmeasured_rows: 0 })
     }
 
     /// A row for each group, given each one's bounds and packed key.
@@ -158,19 +161,31 @@ impl Groups {
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {
-        TABLE_BYTES + self.keys.memory_bytes() + self.accumulators.0.iter().map(|it| it.size()).sum::<usize>()
+        TABLE_BYTES + self.keys.memory_bytes() + self.measured_bytes
+    }
+
+    /// Some accumulators visit every group to tell their size, so they are asked only now and then.
+    fn measure(&mut self, added_rows: usize) {
+        self.unmeasured_rows += added_rows;
+        if self.unmeasured_rows >= self.len() / 4 {
+            (self.measured_bytes, self.unmeasured_rows) = (self.accumulators.0.iter().map(|it| it.size()).sum(), 0);
+        }
     }
 
     /// Adds input rows.
     pub(crate) fn update(&mut self, grouping: &Grouping, rows: &RecordBatch) -> Result<()> {
         let numbers = self.keys.number(&grouping.pack_keys(rows)?);
-        self.accumulators.update(grouping, rows, &numbers, self.keys.len())
+        self.accumulators.update(grouping, rows, &numbers, self.keys.len())?;
+        self.measure(numbers.len());
+        Ok(())
     }
 
     /// Adds partials.
     pub(crate) fn merge(&mut self, grouping: &Grouping, partials: &Parcel) -> Result<()> {
         let numbers = self.keys.number(partials.packed(0)?);
-        self.accumulators.merge(grouping, &partials.batch.columns()[1..], &numbers, self.keys.len())
+        self.accumulators.merge(grouping, &partials.batch.columns()[1..], &numbers, self.keys.len())?;
+        self.measure(numbers.len());
+        Ok(())
     }
 
     pub(crate) fn into_partials(self) -> Result<Parcel> {

@@ -13,6 +13,7 @@ pub(crate) use stream::zone;
 use stylus::budget::Budget;
 use stylus::checkpoint::Store;
 use stylus::node::MAX_SHARDS;
+use stylus::semantics::{Guarantee, Semantics};
 use stylus_client::protocol::Retention;
 use table::{Table, Value};
 pub use text::Environment;
@@ -51,6 +52,7 @@ pub(crate) struct NodeEntry {
     /// The line on which the query's text begins.
     pub(crate) sql_place: Place,
     pub(crate) shards: u32,
+    pub(crate) semantics: Semantics,
     pub(crate) memory_bytes: usize,
     pub(crate) retention: Retention,
     /// How long, in event time, a key outside any window is remembered.
@@ -85,13 +87,13 @@ impl File {
             nodes: Vec::new(),
         };
         for (name, table) in top.table("streams")?.named_tables("stream")? {
-            file.sources.push(Source::read(&name, file.stream_name(&name), &table)?);
+            file.sources.push(Source::read(&name, file.source_name(&name, &table)?, &table)?);
         }
         for (name, table) in top.table("tables")?.named_tables("table")? {
             if file.sources.iter().any(|source| source.name == name) {
                 return Err(table.error("a stream has this name too"));
             }
-            file.sources.push(Source::read_table(&name, file.stream_name(&name), &table)?);
+            file.sources.push(Source::read_table(&name, file.source_name(&name, &table)?, &table)?);
         }
         let memory_bytes = top.or("memory", Budget::DEFAULT_BYTES, memory)?;
         for (name, table) in top.table("nodes")?.named_tables("node")? {
@@ -107,16 +109,15 @@ impl File {
     pub fn stream_name(&self, name: &str) -> String {
         format!("{}{name}", self.prefix)
     }
+
+    fn source_name(&self, name: &str, table: &Table<'_>) -> Result<String, Error> {
+        Ok(if table.or("shared", false, |value| value.boolean())? { name.into() } else { self.stream_name(name) })
+    }
 }
 
 fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> Result<NodeEntry, Error> {
     let keys = ["sql", "sql_file", "shards", "memory", "retention", "ttl", "semantics"];
     table.allow(&keys, &["processor", "python", "command", "inputs", "state"])?;
-    let semantics = table.table("semantics")?;
-    semantics.allow(&["state", "output"], &[])?;
-    for key in ["state", "output"] {
-        semantics.or(key, (), |value| value.one_of(&[("exactly-once", ())]))?;
-    }
     let (sql, sql_place) = match (table.get("sql"), table.get("sql_file")) {
         (Some(sql), None) => (sql.text()?, sql.text_place()),
         (None, Some(file)) => {
@@ -133,10 +134,19 @@ fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> 
         sql,
         sql_place,
         shards: table.or("shards", 1, |value| value.count(MAX_SHARDS))?,
+        semantics: table.or("semantics", Semantics::default(), semantics)?,
         memory_bytes: table.or("memory", memory_bytes, memory)?,
         retention: table.or("retention", units::DEFAULT_RETENTION, units::retention)?,
         ttl: table.get("ttl").map(units::interval).transpose()?,
     })
+}
+
+fn semantics(value: Value<'_>) -> Result<Semantics, Error> {
+    let table = value.table()?;
+    table.allow(&["state", "output"], &[])?;
+    let guarantee =
+        |key| table.or(key, Guarantee::default(), |it| it.one_of(&Guarantee::ALL.map(|it| (it.name(), it))));
+    Semantics::new(guarantee("state")?, guarantee("output")?).map_err(|why| value.error(why))
 }
 
 fn memory(value: Value<'_>) -> Result<usize, Error> {

@@ -44,7 +44,7 @@ impl Source {
 
     /// A table's records are kept for ever by default: the newest for a key may be very old.
     pub(super) fn read_table(name: &str, on_broker: String, table: &Table<'_>) -> Result<Self, Error> {
-        table.allow(&["columns", "key", "partitions", "retention", "format"], &["broker", "nulls"])?;
+        table.allow(&["columns", "key", "partitions", "retention", "format", "shared"], &["broker", "nulls"])?;
         table.require("key", "name the column that identifies a row")?;
         let mut source = Self { is_table: true, ..Self::read(name, on_broker, table)? };
         if table.get("retention").is_none() {
@@ -55,7 +55,7 @@ impl Source {
 
     pub(super) fn read(name: &str, on_broker: String, table: &Table<'_>) -> Result<Self, Error> {
         let keys = ["columns", "partitions", "key", "time", "lateness", "idle", "max_ahead", "retention", "format"];
-        table.allow(&[&keys[..], &["broker", "confidence", "split"]].concat(), &["nulls"])?;
+        table.allow(&[&keys[..], &["broker", "confidence", "split", "shared"]].concat(), &["nulls"])?;
         table.or("format", (), |value| value.one_of(&[("json", ())]))?;
         let columns = table.require("columns", "name them, as in `columns = { ts = \"timestamp\", n = \"int\" }`")?;
         let columns = columns.table()?.values().into_iter().map(column).collect::<Result<Vec<_>, _>>()?;

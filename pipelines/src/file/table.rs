@@ -166,6 +166,14 @@ impl<'a> Value<'a> {
         text.trim().parse().map_err(|_| self.error(format!("`{text}` is not a number")))
     }
 
+    /// `true` or `false`, also in a string, so that it can come from a variable.
+    pub(super) fn boolean(self) -> Result<bool, Error> {
+        match self.value.get_ref().as_bool() {
+            Some(boolean) => Ok(boolean),
+            None => self.text_like("true or false")?.trim().parse().map_err(|_| self.error("give true or false")),
+        }
+    }
+
     /// The items of a list, or else the value alone.
     pub(super) fn items(self) -> Vec<Self> {
         match self.value.get_ref().as_array() {

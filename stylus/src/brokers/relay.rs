@@ -1,7 +1,7 @@
 //! Tells another broker how far the shard has read, so that it shows the lag and spares the records.
 //!
 //! A broker takes positions only with a journal entry. So the shard has a journal there too,
-//! `NODE.remote`, which gets a copy of the newest entry now and then. Recovery never reads it.
+//! `NODE.PIPELINE.remote`, which gets a copy of the newest entry now and then. Recovery never reads it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,7 +55,10 @@ impl Relay {
         let mut last_error = None;
         while let Err(error) = self.tell(&reader, &mut news).await {
             if last_error.as_ref() != Some(&error) {
-                tracing::warn!("the broker at {} does not know how far this shard has read: {error}", self.address);
+                let is_contested = matches!(error, Error::Fenced { .. });
+                let advice = if is_contested { ", and give a spare pipeline a `name` of its own" } else { "" };
+                let address = &self.address;
+                tracing::warn!("the broker at {address} does not know how far this shard has read: {error}{advice}");
             }
             last_error = Some(error);
             sleep(RETRY).await;

@@ -8,6 +8,7 @@ use jiter::{Jiter, JiterError, Peek};
 use stylus_client::batch::{Batch, Record};
 
 use super::field::Field;
+use super::shape::Shape;
 use super::{AHEAD_HEADER, WATERMARK_HEADER};
 use crate::node::{Input, Origin};
 use crate::reject::clip;
@@ -29,7 +30,7 @@ pub(crate) struct Decoded {
     pub(crate) sieved: Option<BooleanArray>,
 }
 
-enum Fault {
+pub(super) enum Fault {
     NotAnObject(String),
     WrongType(String),
 }
@@ -46,12 +47,12 @@ pub(crate) fn decode(input: &Input, batches: &[Batch]) -> Result<Decoded> {
     let mut offsets = Vec::with_capacity(records);
     let mut stamps = Vec::with_capacity(source_time.map_or(0, |_| records));
     let mut timing = Timing { watermarks: vec![Vec::new(); times.len()], ahead: Vec::new() };
-    let mut malformed = Vec::new();
+    let (mut malformed, mut shape) = (Vec::new(), Shape::default());
     for batch in batches {
         for record in batch.records() {
             let record = record?;
             fields.iter_mut().for_each(Field::start_row);
-            let mut outcome = read_record(record.value, &mut fields, append_time);
+            let mut outcome = read_record(record.value, &mut shape, &mut fields, append_time);
             if let Some(index) = append_time {
                 fields[index].set(batch.appended().0);
             }
@@ -92,11 +93,22 @@ fn time_columns(input: &Input) -> Result<Vec<usize>> {
 }
 
 #[inline]
-fn read_record(value: &[u8], fields: &mut [Field<'_>], ignored: Option<usize>) -> Result<(), Fault> {
-    if simdutf8::basic::from_utf8(value).is_err() {
-        return Err(Fault::NotAnObject("the record is not UTF-8".into()));
+fn read_record<'a>(
+    value: &'a [u8],
+    shape: &mut Shape<'a>,
+    fields: &mut [Field<'_>],
+    ignored: Option<usize>,
+) -> Result<(), Fault> {
+    let record = simdutf8::basic::from_utf8(value).map_err(|_| Fault::NotAnObject("the record is not UTF-8".into()))?;
+    if shape.read(record, fields, ignored).is_some() {
+        return Ok(());
     }
-    let mut json = Jiter::new(value);
+    fields.iter_mut().for_each(Field::clear);
+    read_fully(record, fields, ignored)
+}
+
+pub(super) fn read_fully(record: &str, fields: &mut [Field<'_>], ignored: Option<usize>) -> Result<(), Fault> {
+    let mut json = Jiter::new(record.as_bytes());
     if json.peek() != Ok(Peek::Object) {
         return Err(Fault::NotAnObject("the record is not a JSON object".into()));
     }

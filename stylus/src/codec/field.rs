@@ -49,7 +49,7 @@ impl<'a> Field<'a> {
 
     /// Makes the row null again: of a field that is given twice, the last counts.
     #[inline]
-    fn clear(&mut self) {
+    pub(super) fn clear(&mut self) {
         if let (Some(valid @ true), Some(&start)) = (self.valid.last_mut(), self.values.last()) {
             *valid = false;
             self.text.truncate(start as usize);
@@ -70,18 +70,39 @@ impl<'a> Field<'a> {
                 self.text.extend_from_slice(json.slice_to_current(from));
                 Some(start)
             }
-            (Kind::Text, Peek::String) => {
-                self.text.extend_from_slice(json.known_str()?.as_bytes());
-                Some(start)
-            }
             (Kind::Bool, Peek::True | Peek::False) => Some(i64::from(json.known_bool(peek)?)),
-            (_, Peek::String) => self.parse(json.known_str()?.trim_ascii()),
+            (_, Peek::String) => return Ok(self.read_text(json.known_str()?).is_some()),
             (Kind::Int | Kind::Float | Kind::Timestamp, _) if peek.is_num() => {
                 str::from_utf8(json.known_number_bytes(peek)?).ok().and_then(|number| self.parse(number))
             }
             _ => json.known_skip(peek).map(|()| None)?,
         };
         Ok(bits.map(|bits| self.set(bits)).is_some())
+    }
+
+    /// A `json` column keeps a value as it was written, so only [`read`](Self::read) can fill it.
+    #[inline]
+    pub(super) fn takes_plain_values(&self) -> bool {
+        self.column.kind != Kind::Json
+    }
+
+    /// Reads the text of a string. None if it is of the wrong type.
+    #[inline]
+    pub(super) fn read_text(&mut self, text: &str) -> Option<()> {
+        self.clear();
+        if self.column.kind != Kind::Text {
+            return self.parse(text.trim_ascii()).map(|bits| self.set(bits));
+        }
+        self.set(self.text.len() as i64);
+        self.text.extend_from_slice(text.as_bytes());
+        Some(())
+    }
+
+    /// The same for a `number` that was written as these `digits`.
+    #[inline]
+    pub(super) fn read_natural(&mut self, number: i64, digits: &str) -> Option<()> {
+        let bits = if self.column.kind == Kind::Int { Some(number) } else { self.parse(digits) };
+        bits.map(|bits| self.set(bits))
     }
 
     #[inline]

@@ -4,6 +4,7 @@ pub mod columnar;
 pub(crate) mod decode;
 pub(crate) mod encode;
 mod field;
+mod shape;
 pub mod timestamp;
 
 /// On a record whose time is behind its source's watermark, followed by the column's name. The value

@@ -115,7 +115,8 @@ impl Cutter {
             self.next_drain = next_drain;
         }
         let streams = self.node.inputs.iter().map(|input| input.stream.name.clone());
-        changed.then(|| (Step { clock, flushed: false, inputs: streams.zip(self.readings.clone()).collect() }, ranges))
+        changed
+            .then(|| (Step { clock, inputs: streams.zip(self.readings.clone()).collect(), ..Step::default() }, ranges))
     }
 
     /// Takes a batch from each lane in turn, until the step is full. The ranges are in the order of the

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use stylus_client::batch::Batch;
-use stylus_client::protocol::{Append, PartitionId};
+use stylus_client::protocol::PartitionId;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Shard;
 use super::cutter::Range;
+use super::writes::{self, Write};
 use crate::codec::columnar;
 use crate::codec::decode::{Decoded, decode};
 use crate::journal::{Entry, InputTimes, Step};
@@ -39,8 +40,8 @@ pub(super) struct Piece {
 
 /// A step that has been taken and not yet committed.
 pub(super) struct Taken {
-    pub(super) entry: Entry,
-    pub(super) appends: Vec<Append>,
+    /// To be committed in this order.
+    pub(super) writes: Vec<Write>,
     pub(super) records_in: u64,
     pub(super) records_out: u64,
 }
@@ -57,6 +58,8 @@ pub(super) struct Engine {
     last: Entry,
     /// The processor has been flushed since that step.
     flushed: bool,
+    /// Repeats that differed, which the next entry will count.
+    differing: u64,
 }
 
 impl Cut {
@@ -132,6 +135,7 @@ impl Engine {
             step_limit_bytes: shard.budget.made_bytes(),
             last,
             flushed: true,
+            differing: 0,
         })
     }
 
@@ -158,30 +162,37 @@ impl Engine {
         if self.processor.memory_bytes() > self.memory_limit_bytes {
             self.flush()?;
         }
-        let (taken, rest) = self.apply(Step { flushed: self.flushed, ..step }, pieces, self.step_limit_bytes)?;
-        self.last = taken.entry.clone();
+        let seed = [u64::from(self.shard), self.last.number.0, step.clock.0 as u64].map(u64::to_le_bytes);
+        let step = Step { seed: xxh3_64(seed.as_flattened()), flushed: self.flushed, ..step };
+        self.last.differing += std::mem::take(&mut self.differing);
+        let (mut taken, rest) = self.apply(step, pieces, self.step_limit_bytes)?;
+        taken.writes = taken.writes.into_iter().flat_map(|step| writes::order(&self.node, &self.last, step)).collect();
+        taken.writes.last().into_iter().for_each(|write| self.last.clone_from(&write.entry));
         Ok((taken, rest))
     }
 
     /// Repeats a committed step, dropping its output. False if that differs from what was committed.
     pub(super) fn repeat(&mut self, entry: Entry, pieces: Vec<Piece>) -> Result<bool> {
-        if entry.step.flushed {
-            self.flush()?;
+        let mut same = true;
+        if !entry.is_aside {
+            if entry.step.flushed {
+                self.flush()?;
+            }
+            let (taken, _) = self.apply(entry.step.clone(), pieces, usize::MAX)?;
+            same = taken.writes.iter().all(|write| write.entry.output_hash == entry.output_hash);
         }
-        let same = self.apply(entry.step.clone(), pieces, usize::MAX)?.0.entry.output_hash == entry.output_hash;
+        self.differing += u64::from(!same);
         self.last = entry;
         Ok(same)
     }
 
+    /// Runs the processor, and gives the step as one write.
     fn apply(&mut self, step: Step, pieces: Vec<Piece>, limit_bytes: usize) -> Result<(Taken, Option<Cut>)> {
         self.flushed = false;
         let node = self.node.as_ref();
         let mut entry = self.last.next(node, self.epoch, step);
         let mut outbox = Outbox::new(node, self.shard, entry.rejects);
-        let seed = xxh3_64(
-            [u64::from(self.shard), entry.number.0, entry.step.clock.0 as u64].map(u64::to_le_bytes).as_flattened(),
-        );
-        let clock = entry.step.clock;
+        let (clock, seed) = (entry.step.clock, entry.step.seed);
         let mut records_in = 0;
         let (mut pieces, mut reached, held) = (pieces.into_iter(), BTreeMap::new(), self.processor.memory_bytes());
         while (outbox.bytes() + self.processor.memory_bytes().saturating_sub(held)) <= limit_bytes
@@ -241,7 +252,7 @@ impl Engine {
         let sealed = outbox.seal();
         let records_out = mark(node, &advance, &sealed, &mut entry);
         (entry.pending, entry.rejects, entry.output_hash) = (advance.pending, sealed.rejects, sealed.hash);
-        Ok((Taken { entry, appends: sealed.appends, records_in, records_out }, rest))
+        Ok((Taken { writes: vec![Write { entry, appends: sealed.appends }], records_in, records_out }, rest))
     }
 }
 

@@ -68,7 +68,7 @@ pub(super) async fn run(
     let shard = &owner.shard;
     let lanes = lanes(shard, last).await?;
     let waits = vec![Duration::ZERO; lanes.len()];
-    let cutter = Cutter::new(shard.node.clone(), shard.budget, lanes, &last.step);
+    let cutter = Cutter::new(shard.node.clone(), shard.budget, lanes, last.position());
     let (under_way, arrivals) = (BTreeMap::new(), FuturesUnordered::new());
     let mut intake = Intake { shard, cutter, waits, started: Instant::now(), under_way, arrivals };
     let mut stop = std::pin::pin!(stop);
@@ -107,7 +107,7 @@ async fn lanes(shard: &Shard, last: &Entry) -> Result<Vec<Lane>> {
     let mut lanes = Vec::new();
     for (index, partitions) in inputs.into_iter().enumerate() {
         for (id, writer, extent) in partitions {
-            let place = last.step.place(&id).cloned().unwrap_or_else(|| Place::at_start(extent));
+            let place = last.position().place(&id).cloned().unwrap_or_else(|| Place::at_start(extent));
             let mut lane = Lane::new(index, id, writer, shard.node.inputs[index].is_table(), place);
             lane.learn_end(extent.unwrap_or_default().end);
             lanes.push(lane);

@@ -128,10 +128,10 @@ pub(super) async fn upload_one(owner: &Owner, saved: &Saved) -> Result<()> {
 /// The first offsets that recovery from a checkpoint at `entry` reads.
 fn holds(owner: &Owner, entry: &Entry) -> Vec<Position> {
     let Owner { shard, journal, .. } = owner;
-    let mut holds = entry.step.positions();
+    let mut holds = entry.position().positions();
     let mut own = entry.number.offset();
     for (partition, writer) in shard.node.inputs.iter().flat_map(|input| shard.node.assigned(input, shard.number)) {
-        match (writer, entry.step.place(&partition)) {
+        match (writer, entry.position().place(&partition)) {
             (Some(writer), Some(place)) if writer == *journal => own = own.min(place.next_mark),
             (Some(writer), Some(place)) => holds.push(Position { of: writer, offset: place.next_mark }),
             _ => {}

@@ -71,13 +71,16 @@ impl Metrics {
 
     pub(super) fn restored(&self, step: StepNumber, last: Option<&Entry>) {
         self.restored_step.set(step.0.cast_signed());
-        self.committed(last.unwrap_or(&Entry::default()), 0, 0);
+        self.committed(last.unwrap_or(&Entry::default()));
     }
 
-    pub(super) fn committed(&self, entry: &Entry, records_in: u64, records_out: u64) {
-        self.step.set(entry.number.0.cast_signed());
+    pub(super) fn count(&self, records_in: u64, records_out: u64) {
         self.records_in.inc_by(records_in);
         self.records_out.inc_by(records_out);
+    }
+
+    pub(super) fn committed(&self, entry: &Entry) {
+        self.step.set(entry.number.0.cast_signed());
         for reason in Reason::ALL {
             self.rejects.with_label_values(&[reason.name()]).set(entry.rejects.get(reason).cast_signed());
         }

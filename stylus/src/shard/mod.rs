@@ -21,6 +21,7 @@ mod pacer;
 mod recovery;
 mod reset;
 mod steps;
+mod writes;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,6 +1,7 @@
 //! The way out when a node refuses to start: a step that reads nothing, and a checkpoint at it.
 
 use super::keeper::{self, Save};
+use super::writes::Write;
 use super::{Owner, Shard, recovery};
 use crate::checkpoint::local::Saved;
 use crate::checkpoint::manifest::Name;
@@ -36,20 +37,16 @@ pub async fn reset(shards: Vec<(Shard, Box<dyn Processor>)>, keep_state: bool) -
 
 async fn reset_shard(owner: &Owner, processor: Box<dyn Processor>, keep_state: bool) -> Result<()> {
     let (shard, last) = (&owner.shard, owner.last_entry().await?);
-    let (snapshot, entry, appends) = match last {
+    let (snapshot, writes) = match last {
         last if !keep_state => {
             let before = without_state(&shard.node, last.unwrap_or_default());
-            (
-                State::open(owner.local.live(), shard.budget)?.snapshot()?,
-                new_base(owner, &before, false).await?,
-                Vec::new(),
-            )
+            (State::open(owner.local.live(), shard.budget)?.snapshot()?, new_base(owner, &before, false).await?)
         }
         // An ordinary step, so that the state can still be recovered if this is killed before its checkpoint.
         Some(last) if !is_half_carried(owner, &last).await? => {
             let mut engine = recovery::recover(owner, processor).await?.engine;
             let (taken, _) = engine.take(step(shard, &last.step, true).await?, Vec::new())?;
-            (engine.snapshot()?, taken.entry, taken.appends)
+            (engine.snapshot()?, taken.writes)
         }
         last => {
             let saved = from_another_log(owner).await?;
@@ -57,19 +54,23 @@ async fn reset_shard(owner: &Owner, processor: Box<dyn Processor>, keep_state: b
             let before =
                 last.unwrap_or_else(|| Entry { times: saved.manifest.entry.times.clone(), ..Entry::default() });
             let (mut engine, _) = owner.engine(processor, Some(saved), before.clone()).await?;
-            (engine.snapshot()?, new_base(owner, &before, true).await?, Vec::new())
+            (engine.snapshot()?, new_base(owner, &before, true).await?)
         }
     };
-    shard.log.commit(entry.commit(&owner.journal, appends)?).await?;
-    let saved = Save::start(owner, snapshot, entry, None).publish(owner, Vec::new()).await?;
+    let mut last = Entry::default();
+    for Write { entry, appends } in writes {
+        shard.log.commit(entry.commit(&owner.journal, appends)?).await?;
+        last = entry;
+    }
+    let saved = Save::start(owner, snapshot, last, None).publish(owner, Vec::new()).await?;
     owner.local.keep_only(&[saved.manifest.name()])?;
     keeper::upload_one(owner, &saved).await
 }
 
-/// The entry of a step that no earlier checkpoint leads to.
-async fn new_base(owner: &Owner, before: &Entry, keep_state: bool) -> Result<Entry> {
+/// A step that no earlier checkpoint leads to.
+async fn new_base(owner: &Owner, before: &Entry, keep_state: bool) -> Result<Vec<Write>> {
     let entry = before.next(&owner.shard.node, owner.claim.epoch, step(&owner.shard, &before.step, keep_state).await?);
-    Ok(Entry { base: entry.number, pending: before.pending, ..entry })
+    Ok(vec![Write { entry: Entry { base: entry.number, pending: before.pending, ..entry }, appends: Vec::new() }])
 }
 
 /// Whether the last step is a reset that was killed before this log had any checkpoint.

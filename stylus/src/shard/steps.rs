@@ -9,6 +9,7 @@ use super::Owner;
 use super::cutter::Times;
 use super::engine::{Cut, Engine, Taken};
 use super::keeper::Save;
+use super::writes::Write;
 use crate::journal::{Step, StepNumber};
 use crate::{Error, Result};
 
@@ -55,7 +56,7 @@ pub(super) async fn process(
                 ((taken, left), engine) = shard.workers.run(move || Ok((engine.take(step, pieces)?, engine))).await?;
                 rest = left.or(rest);
                 timer.observe_duration();
-                times.send_replace(taken.entry.times.clone());
+                times.send_replace(engine.last().times.clone());
                 commits.send(taken).await.map_err(|_| stopped())?;
             }
             Ok(None) if is_unsaved => {
@@ -89,10 +90,13 @@ pub(super) async fn commit(
     mut commits: mpsc::Receiver<Taken>,
     acknowledge: watch::Sender<StepNumber>,
 ) -> Result<()> {
-    while let Some(Taken { entry, appends, records_in, records_out }) = commits.recv().await {
-        owner.shard.log.commit(entry.commit(&owner.journal, appends)?).await?;
-        acknowledge.send_replace(entry.number);
-        owner.shard.metrics.committed(&entry, records_in, records_out);
+    while let Some(Taken { writes, records_in, records_out }) = commits.recv().await {
+        for Write { entry, appends } in writes {
+            owner.shard.log.commit(entry.commit(&owner.journal, appends)?).await?;
+            acknowledge.send_replace(entry.number);
+            owner.shard.metrics.committed(&entry);
+        }
+        owner.shard.metrics.count(records_in, records_out);
     }
     Ok(())
 }

@@ -129,3 +129,27 @@ fn a_reset_reads_a_table_again() {
     project.drain(&[Event::new(1, 1, "a", 1)]);
     assert_eq!(project.consume("named"), [0, 1].map(|id| json!({ "id": id, "team": "red" })));
 }
+
+#[test]
+fn semantics_can_change_and_are_all_exact_when_nothing_crashes() {
+    let (project, events) = (Project::new(&windowed(2, 2)), events::disordered(52, 3_000));
+    let pairs = [("exactly", "at-least"), ("exactly", "at-most"), ("at-least", "at-least"), ("at-most", "at-most")];
+    let mut model = Model::new(2);
+    for ((state, output), part) in pairs.into_iter().zip(events.chunks(750)) {
+        let semantics = format!("semantics = {{ state = \"{state}-once\", output = \"{output}-once\" }}\n");
+        project.write("pipeline.toml", windowed(2, 2) + &semantics);
+        assert_mentions(&project.run("check").stdout, &[&format!("{state}-once state, {output}-once output")]);
+        project.drain(part);
+        model = model.feed(part).drain();
+        project.assert_totals(&model);
+    }
+}
+
+#[test]
+fn a_shard_that_had_no_partition_refuses_to_gain_one() {
+    let wide = "\n[streams.wide]\npartitions = 2\ntime = \"ts\"\ncolumns = { id = \"int\", ts = \"timestamp\" }\n";
+    let project = Project::new(&(source(1) + wide + &node("picked", 2, "SELECT id, ts FROM events")));
+    project.drain(&[Event::new(0, 0, "a", 1)]);
+    project.edit("FROM events", "FROM wide");
+    assert_mentions(&project.exits(2, "run --drain").log, &["shard 1 of node `picked`", "new name"]);
+}

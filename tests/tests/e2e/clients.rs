@@ -28,6 +28,14 @@ fn a_line_that_is_too_long_is_named_and_the_others_are_appended() {
 }
 
 #[test]
+fn a_csv_file_is_refused_before_any_of_it_is_appended() {
+    let project = Project::new(&windowed(1, 1));
+    project.write("events.csv", "id,ts\n1,2024-03-01\n");
+    assert_mentions(&project.exits(2, "produce events events.csv").log, &["events.csv", "JSON Lines"]);
+    assert!(project.consume("events").is_empty());
+}
+
+#[test]
 fn a_key_keeps_its_records_in_order() {
     let (project, events) = (Project::new(&windowed(4, 1)), events::disordered(90, 2_000));
     project.edit("time = \"ts\"", "time = \"ts\"\nkey = \"name\"");

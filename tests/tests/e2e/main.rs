@@ -17,6 +17,7 @@ mod keys;
 mod memory;
 mod metrics;
 mod mistakes;
+mod neighbours;
 mod queries;
 mod recovery;
 mod rejects;

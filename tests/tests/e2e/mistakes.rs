@@ -104,3 +104,16 @@ fn a_wrong_command_line() {
         assert_mentions(&project.exits(2, arguments).log, &[word]);
     }
 }
+
+#[test]
+fn semantics_that_no_order_of_writes_can_keep() {
+    for (semantics, why) in [
+        (r#"state = "at-least-once""#, "read some records again"),
+        (r#"state = "at-least-once", output = "at-most-once""#, "read some records again"),
+        (r#"state = "at-most-once", output = "exactly-once""#, "skip some records"),
+        (r#"state = "at-most-once", output = "at-least-once""#, "skip some records"),
+        (r#"output = "at-last-once""#, "`at-least-once`"),
+    ] {
+        assert_refused("shards = 1", &format!("semantics = {{ {semantics} }}"), &["totals", why]);
+    }
+}

@@ -165,12 +165,31 @@ fn a_new_log_is_refused_until_the_state_is_carried_onto_it() {
 }
 
 #[test]
+fn a_reset_that_keeps_state_loses_none_if_its_checkpoint_is_never_written() {
+    let (project, events) = (Project::new(&windowed(1, 1)), events::disordered(45, 2_000));
+    let (before, after) = halves(&events);
+    let services = Services::new(&project);
+    let _broker = services.broker();
+    let node = services.node("totals");
+    project.produce(before);
+    project.await_caught_up("totals");
+    drop(node);
+    project.run("reset totals --keep-state");
+    project.lose(DISK);
+    project.lose(STORE);
+
+    let _node = services.node("totals");
+    project.produce(after);
+    project.close_and_assert_totals(1, &Model::of(1, &events));
+}
+
+#[test]
 fn a_missing_checkpoint_is_refused_when_the_journal_cannot_replace_it() {
     let (project, events) = (Project::new(&windowed(1, 1)), events::disordered(44, 2_000));
     let (before, after) = halves(&events);
     project.drain(before);
     // The steps before a reset cannot be repeated.
-    project.run("reset totals --keep-state");
+    project.run("reset totals");
     project.lose(DISK);
     project.lose(STORE);
 

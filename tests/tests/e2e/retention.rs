@@ -9,7 +9,7 @@ use crate::support::model::Model;
 use crate::support::pipeline::{node, source, windowed};
 use crate::support::project::{Project, stop};
 use crate::support::rows::{assert_mentions, assert_same};
-use crate::support::services::{Services, await_upload, metric};
+use crate::support::services::{Services, await_upload, metric, ready};
 
 /// A stream that no node reads. Once it is empty, retention has been applied.
 const CANARY: &str = "\n[streams.canary]\nretention = \"1ms\"\ncolumns = { n = \"int\" }\n";
@@ -70,6 +70,19 @@ fn retention_spares_what_a_node_has_not_uploaded() {
     project.close_and_assert_totals(1, &Model::of(1, &events));
     project.produce(&events::closing(1));
     await_fewer(&project, "events", events.len());
+}
+
+#[test]
+fn retention_spares_what_was_produced_before_a_node_first_ran() {
+    let (project, events) = (Project::new(&(windowed(1, 1) + CANARY)), events::disordered(92, 1_000));
+    project.edit("idle = ", "retention = \"1ms\"\nidle = ");
+    project.produce(&events);
+    project.run("produce canary produced.jsonl");
+    // This broker is never told of the node.
+    project.write("bare.toml", "name = \"bare\"");
+    let _broker = ready(project.spawn("broker -f bare.toml --listen 127.0.0.1:0 --http 127.0.0.1:0"));
+    await_fewer(&project, "canary", 1);
+    assert_same(&project.consume("events"), &events::rows(&events));
 }
 
 #[test]

@@ -78,6 +78,11 @@ fn append_times_never_go_back_and_quiet_counts_from_the_last() {
     assert!(rig.fetch(&id("in", 0), 0, 1000).unwrap().iter().map(Batch::appended).eq([second(100); 2]));
     rig.clock.set(103);
     assert_eq!(quiet(&rig), 3);
+    // The time for which the broker was down does not count.
+    rig.clock.set(500);
+    rig.cut_power(0);
+    rig.clock.set(502);
+    assert_eq!(quiet(&rig), 2);
 }
 
 #[test]

@@ -1,12 +1,15 @@
 //! Numbers for packed keys, in the order in which they first came, so that nothing depends on the hash.
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 
+use arrow::array::Array;
 use arrow::buffer::OffsetBuffer;
 use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 
 use crate::packed::Packed;
+
+const KEYS_AT_ONCE: usize = 256;
 
 pub(crate) struct Keys {
     hasher: foldhash::fast::RandomState,
@@ -37,29 +40,51 @@ impl Keys {
 
     /// The number of each key, adding those that are new.
     pub(crate) fn number(&mut self, keys: &Packed) -> Vec<usize> {
-        // The table takes its slot from a hash's low bits and its tag from the high ones.
-        let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
-        let number = |key: Option<&[u8]>| {
-            let key = key.unwrap_or_default();
-            let hash = self.hasher.hash_one(key) as u32;
-            let known = |number: usize| &self.bytes[self.ends[number] as usize..self.ends[number + 1] as usize];
-            let is_same = |&(other, number): &(u32, u32)| other == hash && known(number as usize) == key;
-            match self.index.entry(spread(hash), is_same, |&(hash, _)| spread(hash)) {
-                Entry::Occupied(known) => known.get().1 as usize,
-                Entry::Vacant(new) => {
-                    let number = self.ends.len() - 1;
-                    new.insert((hash, number as u32));
-                    self.bytes.extend_from_slice(key);
-                    self.ends.push(self.bytes.len() as i64);
-                    number
-                }
+        let mut numbers = Vec::with_capacity(keys.len());
+        let (mut hashes, mut guesses, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        // Finding a key takes three loads, each likely to miss the cache. In a short loop of its own, each
+        // overlaps with those for the next keys.
+        for first in (0..keys.len()).step_by(KEYS_AT_ONCE) {
+            let rows = first..keys.len().min(first + KEYS_AT_ONCE);
+            hashes.splice(.., rows.clone().map(|row| self.hasher.hash_one(keys.value(row)) as u32));
+            let guess = |&hash: &u32| self.index.find(spread(hash), |it| it.0 == hash).map(|it| it.1 as usize);
+            guesses.splice(.., hashes.iter().map(guess));
+            places.splice(.., guesses.iter().map(|guess| guess.map(|number| (number, self.place(number)))));
+            let first_bytes = places.iter().flatten().filter_map(|(_, place)| self.bytes.get(place.start));
+            std::hint::black_box(first_bytes.fold(0, |all, byte| all ^ byte));
+            for ((row, &hash), place) in rows.zip(&hashes).zip(&places) {
+                numbers.push(match place {
+                    Some((number, place)) if self.bytes[place.clone()] == *keys.value(row) => *number,
+                    _ => self.find_or_add(keys.value(row), hash),
+                });
             }
-        };
-        keys.iter().map(number).collect()
+        }
+        numbers
+    }
+
+    fn place(&self, number: usize) -> Range<usize> {
+        self.ends[number] as usize..self.ends[number + 1] as usize
+    }
+
+    fn find_or_add(&mut self, key: &[u8], hash: u32) -> usize {
+        let is_same = |it: &(u32, u32)| it.0 == hash && self.bytes[self.place(it.1 as usize)] == *key;
+        if let Some(&(_, number)) = self.index.find(spread(hash), is_same) {
+            return number as usize;
+        }
+        let number = self.len();
+        self.index.insert_unique(spread(hash), (hash, number as u32), |&(hash, _)| spread(hash));
+        self.bytes.extend_from_slice(key);
+        self.ends.push(self.bytes.len() as i64);
+        number
     }
 
     /// The keys, by number.
     pub(crate) fn into_packed(self) -> Packed {
         Packed::new(OffsetBuffer::new(self.ends.into()), self.bytes.into(), None)
     }
+}
+
+/// The table takes its slot from a hash's low bits and its tag from the high ones.
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }

@@ -4,6 +4,7 @@ mod chains;
 mod first_rows;
 mod interval_joins;
 mod look_ups;
+mod semantics;
 mod sessions;
 mod top_k;
 mod totals;

@@ -4,13 +4,13 @@
 // The rig is the tests', and like them it stops at the first fault.
 #![allow(clippy::unwrap_used)]
 
-#[path = "../../../../stylus/tests/intake/delays.rs"]
+#[path = "../../../../stylus/tests/shard/delays.rs"]
 mod delays;
 #[allow(dead_code)]
-#[path = "../../../../stylus/tests/intake/hindered.rs"]
+#[path = "../../../../stylus/tests/shard/hindered.rs"]
 mod hindered;
 #[allow(dead_code)]
-#[path = "../../../../stylus/tests/intake/rig.rs"]
+#[path = "../../../../stylus/tests/shard/rig.rs"]
 mod rig;
 
 mod cases;

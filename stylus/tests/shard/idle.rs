@@ -63,6 +63,17 @@ async fn a_shard_with_a_backlog_borrows_no_watermark() {
 }
 
 #[tokio::test]
+async fn an_idle_shard_borrows_from_the_slowest_of_the_others() {
+    let (rig, taps) = (Rig::new(&[stream("a", 3)]).await, [(); 3].map(|()| Tap::default()));
+    let [busy, quiet] = [RULES, SOON_IDLE].map(|rules| node("n", 3, vec![source("a", 3, rules)]));
+    rig.append([batch("a", 0, [1000]), batch("a", 1, [100])]).await;
+    let start = |node, shard: u32| rig.start(node, shard, rig.log(), small(), taps[shard as usize].clone());
+    let running = [start(&busy, 0), start(&busy, 1), start(&quiet, 2)];
+    taps[2].reaches(&[Some(100)]).await;
+    futures::future::join_all(running.map(|it| it.stop())).await;
+}
+
+#[tokio::test]
 async fn an_idle_input_follows_the_slowest_one_that_moves() {
     let (rig, tap) = (Rig::new(&[stream("b", 1), stream("c", 1)]).await, Tap::default());
     let node = node("n", 1, vec![source("never", 2, SOON_IDLE), source("b", 1, RULES), source("c", 1, RULES)]);

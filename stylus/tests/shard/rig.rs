@@ -45,6 +45,7 @@ pub struct Rig {
 pub struct Running {
     stop: oneshot::Sender<()>,
     task: JoinHandle<stylus::Result<()>>,
+    metrics: Metrics,
 }
 
 pub fn stream(name: &str, partitions: u32) -> StreamConfig {
@@ -69,6 +70,7 @@ pub fn node(name: &str, shards: u32, inputs: Vec<Input>) -> Node {
         stream: name.into(),
         drains: drain::stream("rig"),
         shards,
+        semantics: Default::default(),
         retention: Retention::default(),
         inputs,
         outputs: Vec::new(),
@@ -158,13 +160,22 @@ impl Rig {
             workers: Workers::threads(),
             metrics: Metrics::register(&prometheus::Registry::new(), node, number).unwrap(),
         };
-        let (stop, stopped) = oneshot::channel();
+        let ((stop, stopped), metrics) = (oneshot::channel(), shard.metrics.clone());
         let task = tokio::spawn(shard.run(Box::new(processor), async { drop(stopped.await) }));
-        Running { stop, task }
+        Running { stop, task, metrics }
     }
 }
 
 impl Running {
+    pub fn has_recovered(&self) -> bool {
+        self.metrics.is_running()
+    }
+
+    /// Waits for it to end by itself.
+    pub async fn failure(self) -> stylus::Error {
+        tokio::time::timeout(PATIENCE, self.task).await.unwrap().unwrap().unwrap_err()
+    }
+
     pub async fn stop(self) {
         drop(self.stop);
         self.task.await.unwrap().unwrap();

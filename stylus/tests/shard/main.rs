@@ -1,4 +1,4 @@
-//! How a shard takes in its inputs, against a broker in this process whose answers can be held up.
+//! How a shard takes in its inputs and writes its steps, against a broker in this process whose answers can be held up.
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
@@ -12,6 +12,8 @@ mod confidence;
 mod fetching;
 mod idle;
 mod pacing;
+mod repeats;
+mod semantics;
 mod tables;
 
 use stylus::budget::Budget;

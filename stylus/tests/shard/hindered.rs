@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -24,6 +25,8 @@ pub struct Hindered {
     inner: Arc<dyn Log>,
     stalled: watch::Sender<BTreeSet<Call>>,
     delays: BTreeMap<Call, Duration>,
+    /// How many more commits get through. The one after them is held for ever, and takes this below zero.
+    commits_left: AtomicI64,
     /// How far each partition has been handed out.
     fetched: watch::Sender<BTreeMap<PartitionId, Offset>>,
 }
@@ -37,7 +40,7 @@ impl Call {
 impl Hindered {
     pub fn new(inner: Arc<dyn Log>, delays: impl IntoIterator<Item = (Call, Duration)>) -> Arc<Self> {
         let (stalled, fetched) = Default::default();
-        Arc::new(Self { inner, stalled, delays: delays.into_iter().collect(), fetched })
+        Arc::new(Self { inner, stalled, delays: delays.into_iter().collect(), commits_left: i64::MAX.into(), fetched })
     }
 
     pub fn stall(&self, call: Call) {
@@ -46,6 +49,14 @@ impl Hindered {
 
     pub fn resume(&self) {
         self.stalled.send_modify(BTreeSet::clear);
+    }
+
+    pub fn allow_commits(&self, commits: u64) {
+        self.commits_left.store(commits.cast_signed(), Relaxed);
+    }
+
+    pub fn has_held_a_commit(&self) -> bool {
+        self.commits_left.load(Relaxed) < 0
     }
 
     pub fn fetched(&self, stream: &str, partition: u32) -> u64 {
@@ -81,6 +92,9 @@ impl Log for Hindered {
     }
     async fn commit(&self, commit: Commit) -> Result<(), Error> {
         self.hinder(Call::Commit).await;
+        if self.commits_left.fetch_sub(1, Relaxed) <= 0 {
+            std::future::pending().await
+        }
         self.inner.commit(commit).await
     }
     async fn fetch(&self, fetch: Fetch) -> Result<Fetched, Error> {
