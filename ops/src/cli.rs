@@ -49,6 +49,8 @@ pub(crate) enum Command {
     Consume(Consume),
     /// Show each shard's lag, watermark, rejects and checkpoint age
     Status(Status),
+    /// List a node's checkpoints, on this disk and in the store, and verify every file
+    Checkpoints(Checkpoints),
     /// Let a node that refuses to start go on, without its state unless told otherwise
     Reset(Reset),
     /// Stop reporting a removed node's lag, and keeping records for it
@@ -126,6 +128,15 @@ pub(crate) struct Consume {
 
 #[derive(Args)]
 pub(crate) struct Status {
+    /// Print one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Checkpoints {
+    /// The node's name in the pipeline file
+    pub(crate) node: String,
     /// Print one JSON object
     #[arg(long)]
     pub(crate) json: bool,

@@ -39,6 +39,7 @@ async fn dispatch(Cli { common, command }: Cli) -> anyhow::Result<()> {
         Command::Produce(options) => commands::produce::run(&project, options).await,
         Command::Consume(options) => commands::consume::run(&project, options).await,
         Command::Status(options) => commands::status::run(&project, options).await,
+        Command::Checkpoints(options) => commands::checkpoints::run(&project, options).await,
         Command::Reset(options) => commands::reset::run(&project, options).await,
         Command::Forget(options) => commands::forget::run(&project, options).await,
     }

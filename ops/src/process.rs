@@ -82,6 +82,10 @@ where
     N: for<'a> FormatFields<'a> + 'static,
 {
     fn format_event(&self, context: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        // It tells of each retry. The fault is reported once they are over, with the secrets taken out.
+        if event.metadata().target().starts_with("object_store") {
+            return Ok(());
+        }
         let time = std::time::UNIX_EPOCH + SystemClock.now().since(stylus::Timestamp(0));
         let level = match *event.metadata().level() {
             Level::ERROR => "error: ",

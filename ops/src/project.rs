@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use prometheus::Registry;
 use stylus::brokers::Brokers;
-use stylus::checkpoint::Store;
+use stylus::checkpoint::{Location, Store};
 use stylus::log::Log;
 use stylus::node::Node;
 use stylus::shard::{Metrics, Shard};
@@ -102,8 +102,8 @@ impl Project {
 
     pub(crate) fn store(&self) -> anyhow::Result<Store> {
         Ok(match (&self.store, &self.pipeline()?.file.store) {
-            (Some(location), _) => Store::at(location, Path::new("."))?,
-            (None, Some(store)) => store.clone(),
+            (Some(location), _) => Store::open(&Location::parse(location, Path::new("."))?)?,
+            (None, Some(location)) => Store::open(location)?,
             (None, None) => Store::folder(&self.data.store())?,
         })
     }

@@ -9,20 +9,30 @@ use tempfile::TempDir;
 
 use crate::{Finished, Process};
 
+/// How the names of the variables that Stylus reads begin.
+const SETTINGS: [&str; 4] = ["STYLUS_", "AWS_", "GOOGLE_", "AZURE_"];
+
 /// Holds `pipeline.toml` and the data folder `.stylus/`, and removes them when dropped.
 pub struct Sandbox {
     binary: PathBuf,
     folder: TempDir,
+    variables: Vec<(String, String)>,
 }
 
 impl Sandbox {
     /// A new folder in which `binary` finds `pipeline` as its pipeline file.
     pub fn new(binary: impl AsRef<Path>, pipeline: &str) -> io::Result<Self> {
-        let sandbox = Self { binary: std::path::absolute(binary)?, folder: TempDir::with_prefix("stylus-")? };
+        let (binary, folder) = (std::path::absolute(binary)?, TempDir::with_prefix("stylus-")?);
+        let sandbox = Self { binary, folder, variables: Vec::new() };
         fs::write(sandbox.path("pipeline.toml"), pipeline)?;
         // Without this folder, a client that finds no broker would try the default port, which may be anyone's.
         fs::create_dir_all(sandbox.path(".stylus/broker"))?;
         Ok(sandbox)
+    }
+
+    /// Gives every later command a variable.
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.variables.push((name.into(), value.into()));
     }
 
     /// A path in the folder.
@@ -30,13 +40,16 @@ impl Sandbox {
         self.folder.path().join(relative)
     }
 
-    /// The command with `arguments`, split at spaces, and none of the caller's `STYLUS_` settings.
+    /// The command with `arguments`, split at spaces, and none of the caller's settings for Stylus or a cloud.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(&self.binary);
         command.args(arguments.split_whitespace()).current_dir(self.folder.path());
-        for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"STYLUS_")) {
-            command.env_remove(name);
+        for (name, _) in env::vars_os() {
+            if SETTINGS.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
+                command.env_remove(name);
+            }
         }
+        command.env("NO_PROXY", "*").envs(self.variables.iter().cloned());
         command
     }
 

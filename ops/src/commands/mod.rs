@@ -2,6 +2,7 @@
 
 pub(crate) mod broker;
 pub(crate) mod check;
+pub(crate) mod checkpoints;
 pub(crate) mod consume;
 pub(crate) mod forget;
 pub(crate) mod node;

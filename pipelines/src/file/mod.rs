@@ -11,7 +11,7 @@ use std::time::Duration;
 pub use stream::Source;
 pub(crate) use stream::zone;
 use stylus::budget::Budget;
-use stylus::checkpoint::Store;
+use stylus::checkpoint::Location;
 use stylus::node::MAX_SHARDS;
 use stylus::semantics::{Guarantee, Semantics};
 use stylus_client::protocol::Retention;
@@ -32,7 +32,7 @@ pub struct File {
     /// The address of the broker, unless it is the built-in one.
     pub broker: Option<String>,
     /// Where checkpoints are uploaded, unless it is the data folder.
-    pub store: Option<Store>,
+    pub store: Option<Location>,
     /// The time between local checkpoints.
     pub checkpoint_every: Duration,
     /// The time between uploads.
@@ -74,7 +74,7 @@ impl File {
         let folder = path.parent().map(Path::to_path_buf).unwrap_or_default();
         let checkpoints = top.table("checkpoints")?;
         checkpoints.allow(&["store", "every", "upload_every"], &[])?;
-        let store = |value: Value<'_>| Store::at(&value.text()?, &folder).map_err(|cause| value.error(cause));
+        let store = |value: Value<'_>| Location::parse(&value.text()?, &folder).map_err(|cause| value.error(cause));
         let mut file = Self {
             name: top.require("name", "give the pipeline one, as in `name = \"web\"`")?.name()?,
             broker: top.get("broker").map(address).transpose()?,

@@ -5,23 +5,23 @@
 //! checkpoints/LOG-STEP-EPOCH/db/...
 //! work/EPOCH/live/                       the running database
 //! work/EPOCH/next/                       the checkpoint being written or downloaded
+//! work/EPOCH/old/                        the checkpoint being removed
 //! ```
 //!
 //! Each epoch works in a folder of its own and removes only what is older, so a fenced copy of the
 //! shard on the same disk cannot harm its successor.
 
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use xxhash_rust::xxh3::Xxh3;
-
 use super::manifest::{File, Manifest, Name};
+use super::measure::Measure;
 use crate::error::failed;
 use crate::{Epoch, Result};
 
 /// A complete checkpoint on this disk.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Saved {
     pub(crate) manifest: Manifest,
     /// The folder of its RocksDB files.
@@ -32,16 +32,19 @@ pub(crate) struct Saved {
 pub(crate) struct Local {
     root: PathBuf,
     epoch: Epoch,
+    /// The last epoch that worked here before this one.
+    previous: Option<Epoch>,
 }
 
 impl Local {
     /// Takes the folder for `epoch`, clearing what earlier epochs were working on.
     pub(crate) fn open(root: PathBuf, epoch: Epoch) -> Result<Self> {
-        let local = Self { root, epoch };
+        let mut local = Self { epoch, ..Self::to_read(root) };
         create(&local.root.join("checkpoints"))?;
         create(&local.root.join("work"))?;
         for name in names(&local.root.join("work"))? {
-            if name.parse().is_ok_and(|other| Epoch(other) <= epoch) {
+            if let Some(other) = name.parse().ok().map(Epoch).filter(|other| *other <= epoch) {
+                local.previous = local.previous.max(Some(other));
                 remove(&local.root.join("work").join(name))?;
             }
         }
@@ -49,11 +52,21 @@ impl Local {
         Ok(local)
     }
 
+    /// The folder as it is, for one who only looks.
+    pub(super) fn to_read(root: PathBuf) -> Self {
+        Self { root, epoch: Epoch::default(), previous: None }
+    }
+
+    /// Whether `epoch` was the last to work on this disk.
+    pub(crate) fn follows(&self, epoch: Epoch) -> bool {
+        self.previous == Some(epoch)
+    }
+
     fn work(&self) -> PathBuf {
         self.root.join("work").join(self.epoch.to_string())
     }
 
-    fn path(&self, name: Name) -> PathBuf {
+    pub(super) fn path(&self, name: Name) -> PathBuf {
         self.root.join("checkpoints").join(name.to_string())
     }
 
@@ -94,7 +107,7 @@ impl Local {
         };
         write().map_err(failed("write a manifest in", &next))?;
         // Only a damaged copy can be in the way.
-        remove(&path)?;
+        self.discard(manifest.name())?;
         let rename = || {
             fs::rename(&next, &path)?;
             fs::File::open(self.root.join("checkpoints"))?.sync_all()
@@ -107,11 +120,14 @@ impl Local {
         Ok(names(&self.root.join("checkpoints"))?.iter().filter_map(|name| Name::parse(name)).collect())
     }
 
+    pub(super) fn manifest(&self, name: Name) -> Result<Manifest> {
+        let path = self.path(name).join("manifest");
+        Manifest::decode_as(name, &fs::read(&path).map_err(failed("read", &path))?, path.display())
+    }
+
     /// A checkpoint, with every file checked.
     pub(crate) fn verified(&self, name: Name) -> Result<Saved> {
-        let path = self.path(name).join("manifest");
-        let manifest = Manifest::decode(&fs::read(&path).map_err(failed("read", &path))?)?;
-        let db = self.path(name).join("db");
+        let (manifest, db) = (self.manifest(name)?, self.path(name).join("db"));
         for file in &manifest.files {
             let path = db.join(&file.name);
             file.verify(measure(&path)?, path.display())?;
@@ -135,11 +151,20 @@ impl Local {
     pub(crate) fn keep_only(&self, kept: &[Name]) -> Result<()> {
         let superseded = |name: &Name| name.epoch <= self.epoch || kept.iter().all(|kept| kept.log != name.log);
         let stale = self.list()?.into_iter().filter(|name| !kept.contains(name) && superseded(name));
-        stale.into_iter().try_for_each(|name| remove(&self.path(name)))
+        stale.into_iter().try_for_each(|name| self.discard(name))
+    }
+
+    /// Moves a checkpoint away first, so that a kill leaves no half of one to be taken for damage.
+    fn discard(&self, name: Name) -> Result<()> {
+        let (path, old) = (self.path(name), self.work().join("old"));
+        match fs::rename(&path, &old) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(failed("remove", &path)(error)),
+            _ => remove(&old),
+        }
     }
 }
 
-fn names(folder: &Path) -> Result<Vec<String>> {
+pub(super) fn names(folder: &Path) -> Result<Vec<String>> {
     let list = || fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect();
     let listed: io::Result<Vec<String>> = list();
     listed.map_err(failed("list", folder))
@@ -158,15 +183,6 @@ fn remove(folder: &Path) -> Result<()> {
 
 /// A file's size and hash.
 fn measure(path: &Path) -> Result<(u64, u128)> {
-    let mut file = fs::File::open(path).map_err(failed("open", path))?;
-    let (mut hasher, mut bytes, mut buffer) = (Xxh3::new(), 0, vec![0; 128 << 10]);
-    loop {
-        match file.read(&mut buffer).map_err(failed("read", path))? {
-            0 => return Ok((bytes, hasher.digest128())),
-            read => {
-                hasher.update(&buffer[..read]);
-                bytes += read as u64;
-            }
-        }
-    }
+    let file = fs::File::open(path).map_err(failed("open", path))?;
+    Ok(Measure::new(io::sink()).copy(file).map_err(failed("read", path))?.sum())
 }

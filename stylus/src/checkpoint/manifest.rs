@@ -10,11 +10,13 @@ use crate::versioned::Format;
 use crate::{Epoch, Error, LogId, Result};
 
 const FORMAT: Format = Format { name: "checkpoint manifest", version: 1 };
+/// Room for some 300,000 files.
+pub(super) const MOST_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub(crate) log: LogId,
-    /// The epoch that saved it, which may be later than the one that took the step.
+    /// The epoch that saved or uploaded it, which may be later than the one that took the step.
     pub(crate) epoch: Epoch,
     /// The entry of its step.
     pub(crate) entry: Entry,
@@ -31,7 +33,7 @@ pub(crate) struct File {
     pub(crate) bytes: u64,
     /// XXH3-128 of the contents.
     pub(crate) hash: u128,
-    /// The epoch that first saved it. With the hash, this names it in the store.
+    /// In an upload, the epoch that sent it, which is part of its name in the store.
     pub(crate) epoch: Epoch,
 }
 
@@ -52,6 +54,17 @@ impl Manifest {
         let mut bytes = FORMAT.encode(self)?;
         bytes.extend(xxh3_64(&bytes).to_be_bytes());
         Ok(bytes)
+    }
+
+    /// The manifest that was found under `name`, at `place`.
+    pub(crate) fn decode_as(name: Name, bytes: &[u8], place: impl fmt::Display) -> Result<Self> {
+        match Self::decode(bytes) {
+            Ok(manifest) if manifest.name() != name => {
+                Err(Error::Damaged(format!("{place} is the manifest of {}", manifest.name())))
+            }
+            Err(Error::Damaged(why)) => Err(Error::Damaged(format!("{place}: {why}"))),
+            decoded => decoded,
+        }
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {

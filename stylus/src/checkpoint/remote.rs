@@ -1,176 +1,187 @@
-//! A shard's checkpoints in the store.
+//! A shard's checkpoints in the store: their names, and reading them.
 //!
 //! ```text
 //! PIPELINE/NODE/SHARD/manifests/LOG-STEP-EPOCH
-//! PIPELINE/NODE/SHARD/files/EPOCH-HASH
+//! PIPELINE/NODE/SHARD/files/LOG-EPOCH-HASH
 //! ```
 //!
-//! Files are named by content and shared between manifests, so an upload sends only what is new. The
-//! epoch in a file's name tells clean-up which files a successor may be about to use.
+//! Files are named by content and shared between manifests, so an upload sends only what is new. Both
+//! names hold the epoch that sent the object. [`super::cleanup`] says why that is enough against zombies.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Read, Write};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use futures::TryStreamExt;
-use object_store::buffered::BufWriter;
 use object_store::path::Path as Key;
-use object_store::{ObjectMeta, ObjectStoreExt};
-use tokio::io::AsyncWriteExt;
-use xxhash_rust::xxh3::Xxh3;
+use object_store::{GetResult, GetResultPayload, ObjectMeta, ObjectStoreExt};
 
 use super::Store;
-use super::local::Saved;
-use super::manifest::{File, Manifest, Name};
+use super::manifest::{self, File, Manifest, Name};
+use super::measure::Measure;
 use crate::error::failed;
 use crate::node::Node;
-use crate::{Epoch, Error, Result};
+use crate::workers::Workers;
+use crate::{Error, LogId, Result, Timestamp};
 
-/// The least that S3 takes as a part. An upload holds two.
-const PART_BYTES: usize = 5 << 20;
-/// The newest upload, and one to fall back on.
-const KEPT_UPLOADS: usize = 2;
+/// A download is hashed and written in pieces of this size.
+const PIECE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Remote {
-    store: Store,
-    manifests: Key,
-    files: Key,
-}
-
-/// What the store holds that no recovery can need.
-pub(crate) struct Garbage {
-    /// Manifests come first, so that none is left without its files.
-    objects: Vec<Key>,
-    /// The oldest checkpoint that stays.
-    pub(crate) oldest_kept: Option<Manifest>,
+    pub(super) store: Store,
+    pub(super) workers: Workers,
+    pub(super) manifests: Key,
+    pub(super) files: Key,
+    /// Counts the store's answers, which tells a slow store from a silent one.
+    answers: Arc<AtomicU64>,
 }
 
 impl Remote {
-    pub(crate) fn new(store: Store, node: &Node, shard: u32) -> Self {
+    pub(crate) fn new(store: Store, node: &Node, shard: u32, workers: Workers) -> Self {
         let root = store.root.clone().join(node.pipeline.as_str()).join(node.stream.as_str()).join(shard.to_string());
-        Self { store, manifests: root.clone().join("manifests"), files: root.join("files") }
+        let (manifests, files) = (root.clone().join("manifests"), root.join("files"));
+        Self { store, workers, manifests, files, answers: Arc::default() }
     }
 
     pub(crate) fn store(&self) -> &Store {
         &self.store
     }
 
-    fn file_key(&self, file: &File) -> Key {
-        self.files.clone().join(format!("{}-{:032x}", file.epoch, file.hash))
+    pub(super) fn file_key(&self, log: LogId, file: &File) -> Key {
+        self.files.clone().join(format!("{log}-{}-{:032x}", file.epoch, file.hash))
     }
 
-    fn manifest_key(&self, name: Name) -> Key {
+    pub(super) fn manifest_key(&self, name: Name) -> Key {
         self.manifests.clone().join(name.to_string())
     }
 
-    fn failed<E: std::fmt::Display>(&self, action: &str) -> impl FnOnce(E) -> Error {
-        move |cause| Error::Failed(format!("cannot {action} the store at {}: {cause}", self.store))
+    pub(super) fn answered<T>(&self, action: &str, answer: object_store::Result<T>) -> Result<T> {
+        let answer = answer.map_err(|cause| self.store.fault(action, &cause))?;
+        self.answers.fetch_add(1, Ordering::Relaxed);
+        Ok(answer)
+    }
+
+    /// Resolves once a whole `period` has passed with no answer from the store.
+    pub(crate) async fn silence(&self, period: Duration) -> Error {
+        loop {
+            let before = self.answers.load(Ordering::Relaxed);
+            tokio::time::sleep(period).await;
+            if self.answers.load(Ordering::Relaxed) == before {
+                return Error::Failed(format!("the store at {} does not answer", self.store));
+            }
+        }
     }
 
     async fn objects(&self, under: &Key) -> Result<Vec<ObjectMeta>> {
-        self.store.objects.list(Some(under)).try_collect().await.map_err(self.failed("list"))
+        self.answered("list", self.store.objects.list(Some(under)).try_collect().await)
     }
 
-    /// The complete uploads, oldest first by the store's clock.
+    /// The size of each file that the store has of `log`.
+    pub(super) async fn sizes(&self, log: LogId) -> Result<BTreeMap<Key, u64>> {
+        let (objects, prefix) = (self.objects(&self.files).await?, format!("{log}-"));
+        let is_of_log = |object: &ObjectMeta| object.location.filename().is_some_and(|it| it.starts_with(&prefix));
+        Ok(objects.into_iter().filter(is_of_log).map(|object| (object.location, object.size)).collect())
+    }
+
+    /// The uploads that have a manifest, each after its time by the store's clock, oldest first.
+    pub(super) async fn dated(&self) -> Result<Vec<(Timestamp, Name)>> {
+        let named = |object: &ObjectMeta| {
+            Some((Timestamp(object.last_modified.timestamp_micros()), Name::parse(object.location.filename()?)?))
+        };
+        let mut dated: Vec<_> = self.objects(&self.manifests).await?.iter().filter_map(named).collect();
+        dated.sort();
+        Ok(dated)
+    }
+
+    /// The same, without the times.
     pub(crate) async fn list(&self) -> Result<Vec<Name>> {
-        let objects = self.objects(&self.manifests).await?;
-        let named = |object: &ObjectMeta| Some((object.last_modified, Name::parse(object.location.filename()?)?));
-        let sorted: BTreeSet<_> = objects.iter().filter_map(named).collect();
-        Ok(sorted.into_iter().map(|(_, name)| name).collect())
+        Ok(self.dated().await?.into_iter().map(|(_, name)| name).collect())
+    }
+
+    /// An object that should exist, and be no larger than `most_bytes`.
+    async fn get(&self, key: &Key, most_bytes: u64) -> Result<GetResult> {
+        match self.store.objects.get(key).await {
+            Err(object_store::Error::NotFound { .. }) => Err(Error::Damaged(format!("{} is missing", self.place(key)))),
+            Ok(object) if object.meta.size > most_bytes => {
+                Err(Error::Damaged(format!("{} is too long", self.place(key))))
+            }
+            answer => self.answered("read from", answer),
+        }
+    }
+
+    /// Where a person finds an object.
+    fn place(&self, key: &Key) -> String {
+        let relative = key.as_ref().strip_prefix(self.store.root.as_ref()).unwrap_or(key.as_ref());
+        format!("{}/{}", self.store.to_string().trim_end_matches('/'), relative.trim_start_matches('/'))
     }
 
     pub(crate) async fn manifest(&self, name: Name) -> Result<Manifest> {
-        let object = self.store.objects.get(&self.manifest_key(name)).await.map_err(self.failed("read from"))?;
-        Manifest::decode(&object.bytes().await.map_err(self.failed("read from"))?)
+        let key = self.manifest_key(name);
+        let object = self.get(&key, manifest::MOST_BYTES).await?;
+        Manifest::decode_as(name, &self.answered("read from", object.bytes().await)?, self.place(&key))
     }
 
-    /// Sends the files that the store lacks, then the manifest.
-    pub(crate) async fn upload(&self, saved: &Saved) -> Result<()> {
-        let present: BTreeSet<_> =
-            self.objects(&self.files).await?.into_iter().map(|it| (it.location, it.size)).collect();
-        for file in &saved.manifest.files {
-            if !present.contains(&(self.file_key(file), file.bytes)) {
-                self.upload_file(&saved.db.join(&file.name), self.file_key(file)).await?;
-            }
+    /// A manifest, unless it is damaged or gone.
+    pub(super) async fn whole_manifest(&self, name: Name) -> Result<Option<Manifest>> {
+        match self.manifest(name).await {
+            Err(Error::Damaged(_)) => Ok(None),
+            manifest => manifest.map(Some),
         }
-        let (key, bytes) = (self.manifest_key(saved.manifest.name()), saved.manifest.encode()?);
-        self.store.objects.put(&key, bytes.into()).await.map_err(self.failed("write to"))?;
-        Ok(())
     }
 
-    async fn upload_file(&self, path: &Path, key: Key) -> Result<()> {
-        let file = tokio::fs::File::open(path).await.map_err(failed("open", path))?;
-        let mut writer = BufWriter::with_capacity(self.store.objects.clone(), key, PART_BYTES).with_max_concurrency(1);
-        let copied = tokio::io::copy_buf(&mut tokio::io::BufReader::with_capacity(1 << 20, file), &mut writer).await;
-        if let Err(cause) = copied {
-            // The copy's error is the one worth telling.
-            let _ = writer.abort().await;
-            return Err(self.failed("write to")(cause));
-        }
-        writer.shutdown().await.map_err(self.failed("write to"))
+    /// Checks that the store has `file`, by reading all of it.
+    pub(super) async fn verify(&self, log: LogId, file: &File) -> Result<()> {
+        self.copy(log, file, io::sink(), None).await.map(drop)
     }
 
     /// Fetches a checkpoint's files into the folder `db`, durably, checking each.
     pub(crate) async fn download(&self, manifest: &Manifest, db: &Path) -> Result<()> {
-        tokio::fs::create_dir_all(db).await.map_err(failed("make the folder", db))?;
+        let folder = db.to_owned();
+        self.workers.run(move || fs::create_dir_all(&folder).map_err(failed("make the folder", &folder))).await?;
         for file in &manifest.files {
-            let (key, path) = (self.file_key(file), db.join(&file.name));
-            let mut chunks = self.store.objects.get(&key).await.map_err(self.failed("read from"))?.into_stream();
-            let mut out = tokio::fs::File::create(&path).await.map_err(failed("create", &path))?;
-            let (mut hasher, mut bytes) = (Box::new(Xxh3::new()), 0);
-            while bytes <= file.bytes
-                && let Some(chunk) = chunks.try_next().await.map_err(self.failed("read from"))?
-            {
-                hasher.update(&chunk);
-                bytes += chunk.len() as u64;
-                out.write_all(&chunk).await.map_err(failed("write", &path))?;
-            }
-            file.verify((bytes, hasher.digest128()), &key)?;
-            out.flush().await.map_err(failed("write", &path))?;
-            out.sync_all().await.map_err(failed("write", &path))?;
+            let path = db.join(&file.name);
+            let create = move || Ok((fs::File::create(&path).map_err(failed("create", &path))?, path));
+            let (out, path) = self.workers.run(create).await?;
+            let out = self.copy(manifest.log, file, out, Some(&path)).await?;
+            self.workers.run(move || out.sync_all().map_err(failed("write", &path))).await?;
         }
-        tokio::fs::File::open(db).await.map_err(failed("open", db))?.sync_all().await.map_err(failed("write", db))
+        let db = db.to_owned();
+        self.workers.run(move || fs::File::open(&db).and_then(|it| it.sync_all()).map_err(failed("write", &db))).await
     }
 
-    /// What `newest`, just uploaded by `epoch`, has made needless. Before it is [removed](Self::remove),
-    /// the log must confirm the epoch: then any successor started after this listing, and so builds
-    /// only on what stays.
-    pub(crate) async fn garbage(&self, newest: Name, epoch: Epoch) -> Result<Garbage> {
-        let (mut ours, others): (Vec<_>, Vec<_>) = self.list().await?.into_iter().partition(|it| it.log == newest.log);
-        ours.sort();
-        let mut garbage = Garbage { objects: Vec::new(), oldest_kept: None };
-        let (mut needed, mut kept) = (BTreeSet::new(), 0);
-        for name in ours.into_iter().rev() {
-            match self.manifest(name).await {
-                Ok(manifest) if kept < KEPT_UPLOADS => {
-                    needed.extend(manifest.files.iter().map(|file| self.file_key(file)));
-                    garbage.oldest_kept = Some(manifest);
-                    kept += usize::from(name <= newest);
-                }
-                Ok(_) | Err(Error::Damaged(_)) => garbage.objects.push(self.manifest_key(name)),
-                Err(error) => return Err(error),
-            }
-        }
-        // Another log's checkpoints may be all that is left of it, so they are for a person to remove.
-        for name in others {
-            needed.extend(self.manifest(name).await?.files.iter().map(|file| self.file_key(file)));
-        }
-        let is_ours = |key: &Key| {
-            let saved_by = key.filename().and_then(|name| name.split_once('-')?.0.parse().ok());
-            saved_by.is_some_and(|saved_by| Epoch(saved_by) <= epoch)
+    /// Writes `file` to `out`, and checks it. `path` is where that is, if anywhere.
+    async fn copy<W: Write + Send + 'static>(&self, log: LogId, file: &File, out: W, path: Option<&Path>) -> Result<W> {
+        let key = self.file_key(log, file);
+        let action = match path {
+            Some(path) => format!("copy {} to {}", self.place(&key), path.display()),
+            None => format!("read {}", self.place(&key)),
         };
-        let files = self.objects(&self.files).await?.into_iter().map(|object| object.location);
-        garbage.objects.extend(files.filter(|key| !needed.contains(key) && is_ours(key)));
-        Ok(garbage)
-    }
-
-    pub(crate) async fn remove(&self, garbage: Garbage) -> Result<()> {
-        for key in garbage.objects {
-            match self.store.objects.delete(&key).await {
-                Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
-                Err(cause) => return Err(self.failed("clean up")(cause)),
+        let write = |out: Measure<W>, from: Box<dyn Read + Send>| {
+            let action = action.clone();
+            self.workers.run(move || out.copy(from).map_err(|cause| Error::Failed(format!("cannot {action}: {cause}"))))
+        };
+        let mut out = Measure::new(out);
+        match self.get(&key, file.bytes).await?.payload {
+            // As a stream, it would change threads for every 8 KiB.
+            GetResultPayload::File(from, _) => out = write(out, Box::new(from)).await?,
+            GetResultPayload::Stream(mut chunks) => {
+                let mut piece = Vec::new();
+                while out.sum().0 <= file.bytes
+                    && let Some(chunk) = self.answered("read from", chunks.try_next().await)?
+                {
+                    piece.extend_from_slice(&chunk);
+                    if piece.len() >= PIECE_BYTES {
+                        out = write(out, Box::new(io::Cursor::new(std::mem::take(&mut piece)))).await?;
+                    }
+                }
+                out = write(out, Box::new(io::Cursor::new(piece))).await?;
             }
         }
-        Ok(())
+        file.verify(out.sum(), self.place(&key)).map(|()| out.out)
     }
 }

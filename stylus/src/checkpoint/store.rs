@@ -6,34 +6,31 @@ use std::sync::Arc;
 
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
-use url::Url;
+use object_store::path::Path as Key;
 
+use super::location::{Bucket, Location, Place};
+use super::secrets::Secrets;
 use crate::error::failed;
 use crate::{Error, Result};
 
-/// A place in an object store. Naming one touches nothing, so a store that is away delays no start.
-#[derive(Clone, Debug)]
+/// A place in an object store. Opening one sends nothing, so a store that is away delays no start.
+#[derive(Clone)]
 pub struct Store {
     pub(super) objects: Arc<dyn ObjectStore>,
-    pub(super) root: object_store::path::Path,
+    pub(super) root: Key,
+    /// The same back end, if it is a folder.
+    pub(super) folder: Option<Arc<LocalFileSystem>>,
     label: String,
+    secrets: Arc<Secrets>,
 }
 
 impl Store {
-    /// The store at `location`: a `file://` URL, or a path, which is taken relative to `base`.
-    pub fn at(location: &str, base: &Path) -> Result<Self> {
-        let folder = match location.split_once("://") {
-            None => PathBuf::from(location),
-            Some(("file", path)) => {
-                Url::parse(location).ok().and_then(|url| url.to_file_path().ok()).unwrap_or_else(|| path.into())
-            }
-            Some((scheme, _)) => {
-                return Err(Error::Refused(format!(
-                    "this release has no `{scheme}://` store; give a folder, as a path or a file:// URL"
-                )));
-            }
-        };
-        Self::folder(&base.join(folder))
+    /// The store at `location`. A cloud's settings and credentials come from the environment.
+    pub fn open(location: &Location) -> Result<Self> {
+        match &location.0 {
+            Place::Folder(folder) => Self::folder(folder),
+            Place::Bucket(bucket) => Self::bucket(bucket),
+        }
     }
 
     /// The store in a folder, which is made when it is first written.
@@ -48,19 +45,42 @@ impl Store {
                 part => plain.push(part),
             }
         }
-        let root = object_store::path::Path::from_absolute_path(&plain).map_err(failed("use as a store", folder))?;
+        let root = Key::from_absolute_path(&plain).map_err(failed("use as a store", folder))?;
         let objects = Arc::new(LocalFileSystem::new().with_fsync(true));
-        Ok(Self { objects, root, label: plain.display().to_string() })
+        Ok(Self { root, folder: Some(objects.clone()), label: plain.display().to_string(), ..Self::over(objects) })
+    }
+
+    fn bucket(bucket: &Bucket) -> Result<Self> {
+        let refuse = |why: String| Error::Refused(format!("cannot use the store at {bucket}: {why}"));
+        let variables = bucket.cloud.variables();
+        bucket.cloud.check(&variables).map_err(refuse)?;
+        let secrets = Arc::new(Secrets::among(&variables));
+        let objects = bucket.cloud.client(&bucket.name).map_err(|cause| {
+            refuse(format!("{}; look at the {}* variables", secrets.describe(&cause), bucket.cloud.prefix()))
+        })?;
+        Ok(Self { objects, root: bucket.root.clone(), folder: None, label: bucket.to_string(), secrets })
     }
 
     /// A store over any back end.
     pub fn over(objects: Arc<dyn ObjectStore>) -> Self {
-        Self { label: objects.to_string(), objects, root: object_store::path::Path::default() }
+        Self { label: objects.to_string(), objects, root: Key::default(), folder: None, secrets: Arc::default() }
+    }
+
+    /// Every error of the back end goes through here, which takes the secrets out.
+    pub(super) fn fault(&self, action: &str, cause: &object_store::Error) -> Error {
+        Error::Failed(format!("cannot {action} the store at {self}: {}", self.secrets.describe(cause)))
     }
 }
 
 impl fmt::Display for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.label)
+    }
+}
+
+/// Not derived, as a client holds its credentials.
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Store").field(&self.label).finish()
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use stylus_client::protocol::{Position, Report, Upload};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
+use tokio::task::JoinSet;
 
 use super::Owner;
 use super::steps::stopped;
@@ -20,6 +21,8 @@ use crate::{Error, Result};
 /// The newest local checkpoint, and one to fall back on.
 const KEPT_CHECKPOINTS: usize = 2;
 const UPLOAD_RETRY: Duration = Duration::from_secs(5);
+/// How long a shard that has saved its last checkpoint waits for a silent store.
+const STOP_PATIENCE: Duration = Duration::from_secs(8);
 
 /// A checkpoint whose files are being written.
 pub(super) struct Save {
@@ -83,9 +86,26 @@ pub(super) async fn save(
     Ok(())
 }
 
+/// Uploads until the last checkpoint is in the store, or the shard is stopping and the store is silent.
+pub(super) async fn upload(owner: &Owner, published: watch::Receiver<Option<Arc<Saved>>>) -> Result<()> {
+    let mut ending = published.clone();
+    let given_up = async {
+        while ending.changed().await.is_ok() {}
+        owner.remote.silence(STOP_PATIENCE).await
+    };
+    tokio::select! {
+        biased;
+        outcome = upload_newest(owner, published) => outcome,
+        error = given_up => {
+            tracing::warn!("the last checkpoint may not have been uploaded: {error}");
+            Ok(())
+        }
+    }
+}
+
 /// Uploads whichever checkpoint is newest, so a slow or absent store makes none pile up. The first goes
 /// at once: a shard that is restarted more often than the interval would otherwise never upload.
-pub(super) async fn upload(owner: &Owner, mut published: watch::Receiver<Option<Arc<Saved>>>) -> Result<()> {
+async fn upload_newest(owner: &Owner, mut published: watch::Receiver<Option<Arc<Saved>>>) -> Result<()> {
     let mut uploaded = None;
     loop {
         let is_new = |saved: &Option<Arc<Saved>>| saved.as_ref().map(|it| it.manifest.name()) != uploaded;
@@ -96,7 +116,8 @@ pub(super) async fn upload(owner: &Owner, mut published: watch::Receiver<Option<
                 uploaded = Some(saved.manifest.name());
                 owner.shard.upload_every
             }
-            Err(error @ Error::Log(_)) => return Err(error),
+            // The running database shares its tables with the checkpoint. A restart finds a whole copy.
+            Err(error @ (Error::Log(_) | Error::Damaged(_))) => return Err(error),
             Err(error) => {
                 owner.shard.metrics.upload_failures.inc();
                 tracing::warn!("the checkpoint of step {} was not uploaded: {error}", saved.manifest.entry.number);
@@ -114,15 +135,31 @@ pub(super) async fn upload(owner: &Owner, mut published: watch::Receiver<Option<
 
 /// Uploads a checkpoint, releases the log that the store no longer needs, and cleans up.
 pub(super) async fn upload_one(owner: &Owner, saved: &Saved) -> Result<()> {
-    owner.remote.upload(saved).await?;
-    owner.shard.metrics.uploads.inc();
-    let garbage = owner.remote.garbage(saved.manifest.name(), owner.claim.epoch).await?;
-    let newest = &saved.manifest.entry;
-    // The upload before is worth holding the log for only while it could be recovered from.
-    let oldest = garbage.oldest_kept.as_ref().map(|it| &it.entry).filter(|entry| entry.number >= newest.base);
-    let upload = Upload { time: owner.shard.clock.now(), holds: holds(owner, oldest.unwrap_or(newest)) };
+    let (remote, saved, claim) = (owner.remote.clone(), saved.clone(), owner.claim);
+    let send = async move {
+        let manifest = remote.upload(&saved, claim.epoch).await?;
+        remote.garbage(manifest, StepNumber(claim.extent.end.0)).await
+    };
+    let garbage = apart(send).await?;
+    let upload = Upload { time: owner.shard.clock.now(), holds: holds(owner, &garbage.oldest_kept) };
     owner.report(None, Some(upload)).await?;
-    owner.remote.remove(garbage).await
+    owner.shard.metrics.uploads.inc();
+    let remote = owner.remote.clone();
+    if let Err(error) = apart(async move { remote.remove(garbage).await }).await {
+        tracing::warn!("old checkpoints stay until the next upload: {error}");
+    }
+    Ok(())
+}
+
+/// Runs `work` as a task of its own, which ends if this is dropped. The stages of a shard share one task,
+/// and steps would wait while a part is signed.
+async fn apart<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    let mut task = JoinSet::new();
+    task.spawn(work);
+    task.join_next()
+        .await
+        .ok_or_else(stopped)?
+        .map_err(|cause| Error::Failed(format!("the upload stopped: {cause}")))?
 }
 
 /// The first offsets that recovery from a checkpoint at `entry` reads.
@@ -142,6 +179,11 @@ fn holds(owner: &Owner, entry: &Entry) -> Vec<Position> {
 }
 
 impl Owner {
+    /// Fails if a later copy of the shard has started.
+    pub(super) async fn confirm_epoch(&self) -> Result<()> {
+        self.report(None, None).await
+    }
+
     async fn report(&self, checkpointed: Option<crate::Timestamp>, upload: Option<Upload>) -> Result<()> {
         let report = Report { journal: self.journal.clone(), epoch: self.claim.epoch, checkpointed, upload };
         Ok(self.shard.log.report(report).await?)

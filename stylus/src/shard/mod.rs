@@ -20,6 +20,7 @@ mod metrics;
 mod pacer;
 mod recovery;
 mod reset;
+mod search;
 mod steps;
 mod writes;
 
@@ -131,7 +132,7 @@ impl Shard {
     }
 
     fn remote(&self) -> Remote {
-        Remote::new(self.store.clone(), &self.node, self.number)
+        Remote::new(self.store.clone(), &self.node, self.number, self.workers.clone())
     }
 }
 

@@ -1,24 +1,14 @@
 //! Bringing a shard's state back to the journal's last step.
 //!
-//! | Found | Done |
-//! | --- | --- |
-//! | a whole checkpoint on this disk | start from it, without asking the store |
-//! | none, but a whole upload | download it, and start from it |
-//! | neither, but the journal from its start | start from nothing |
-//! | none of these | refuse, and say what is missing |
-//! | an empty journal, and checkpoints of another log | refuse: the broker has lost its data |
-//!
-//! From there the journal's later steps are repeated, with their output muted.
+//! From the checkpoint that [`super::search`] finds, the journal's later steps are repeated, with their
+//! output muted.
 
-use std::time::Duration;
-
-use stylus_client::protocol::{Extent, PartitionId};
+use stylus_client::protocol::PartitionId;
 
 use super::cutter::Range;
 use super::engine::{Cut, Engine};
 use super::{Owner, Shard};
 use crate::checkpoint::local::Saved;
-use crate::checkpoint::manifest::Name;
 use crate::journal::{Entry, StepNumber};
 use crate::processor::Processor;
 use crate::state::State;
@@ -26,8 +16,6 @@ use crate::{Error, Offset, Result, Timestamp, log};
 
 /// Journal entries are read this many at a time.
 const ENTRIES_PER_READ: u64 = 1024;
-/// How long a start waits for the store to say what it has.
-const STORE_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Recovered {
     pub(super) engine: Engine,
@@ -177,99 +165,9 @@ impl Owner {
         };
         self.shard.workers.run(open).await
     }
-
-    /// The newest checkpoint from which the journal leads to its last step; none to start from nothing.
-    async fn starting_point(&self, base: StepNumber, extent: Extent) -> Result<Option<Saved>> {
-        let oldest = base.0.max(extent.start.0);
-        let usable = |name: &Name| name.log == self.log_id && (oldest..=extent.end.0).contains(&name.step.0);
-        let found = self.search(|names| {
-            let mut usable: Vec<_> = names.iter().copied().filter(usable).collect();
-            usable.sort();
-            usable
-        });
-        let Search { saved, seen, store_fault } = found.await?;
-        let node = &self.shard.node.name;
-        let ahead = seen
-            .iter()
-            .find(|name| if name.log == self.log_id { name.step.0 > extent.end.0 } else { extent.end.0 == 0 });
-        if let Some(name) = ahead {
-            return Err(Error::Refused(format!(
-                "node `{node}` has a checkpoint at step {} of log {}, but the broker has {} steps in log {}: \
-                 it is another broker, or it has lost its data. {}",
-                name.step,
-                name.log,
-                extent.end,
-                self.log_id,
-                new_log_advice(node)
-            )));
-        }
-        match (saved, store_fault) {
-            (Some(saved), _) => check_layout(&self.shard, &saved.manifest.layout).map(|()| Some(saved)),
-            (None, fault) if oldest == 0 => {
-                fault.into_iter().for_each(|fault| tracing::warn!("starting without the store: {fault}"));
-                Ok(None)
-            }
-            (None, Some(fault)) => Err(fault),
-            (None, None) => Err(Error::Refused(format!(
-                "node `{node}` needs a checkpoint of step {oldest} or later, as the steps before cannot be repeated, \
-                 and there is none in {} or in the store at {}. Bring one back, or run `stylus reset {node}` to go \
-                 on with empty state",
-                self.shard.folder.display(),
-                self.remote.store()
-            ))),
-        }
-    }
-
-    /// Looks on this disk and then in the store for a whole checkpoint. `choose` says which will do,
-    /// the best last.
-    pub(super) async fn search(&self, choose: impl Fn(&[Name]) -> Vec<Name>) -> Result<Search> {
-        let (workers, local) = (&self.shard.workers, self.local.clone());
-        let mut search = Search { saved: None, seen: workers.run(move || local.list()).await?, store_fault: None };
-        for name in choose(&search.seen).into_iter().rev() {
-            let local = self.local.clone();
-            match workers.run(move || local.verified(name)).await {
-                Ok(saved) => return Ok(Search { saved: Some(saved), ..search }),
-                Err(error @ Error::Refused(_)) => return Err(error),
-                Err(error) => tracing::warn!("passing over the local checkpoint of step {}: {error}", name.step),
-            }
-        }
-        let silent = |_| Err(Error::Failed(format!("the store at {} does not answer", self.remote.store())));
-        let uploads = match tokio::time::timeout(STORE_PATIENCE, self.remote.list()).await.unwrap_or_else(silent) {
-            Ok(uploads) => uploads,
-            Err(error) => return Ok(Search { store_fault: Some(error), ..search }),
-        };
-        search.seen.extend(&uploads);
-        for name in choose(&uploads).into_iter().rev() {
-            match self.download(name).await {
-                Ok(saved) => return Ok(Search { saved: Some(saved), ..search }),
-                Err(error @ Error::Refused(_)) => return Err(error),
-                Err(error) => {
-                    tracing::warn!("passing over the upload of step {}: {error}", name.step);
-                    search.store_fault = matches!(error, Error::Failed(_)).then_some(error).or(search.store_fault);
-                }
-            }
-        }
-        Ok(search)
-    }
-
-    async fn download(&self, name: Name) -> Result<Saved> {
-        let manifest = self.remote.manifest(name).await?;
-        let (workers, local) = (&self.shard.workers, self.local.clone());
-        self.remote.download(&manifest, &workers.run(move || local.begin()).await?).await?;
-        let local = self.local.clone();
-        workers.run(move || local.publish(manifest)).await
-    }
 }
 
-/// What a look for checkpoints found.
-pub(super) struct Search {
-    pub(super) saved: Option<Saved>,
-    seen: Vec<Name>,
-    /// The store could not be read, so it may have more.
-    pub(super) store_fault: Option<Error>,
-}
-
-fn new_log_advice(node: &str) -> String {
+pub(super) fn new_log_advice(node: &str) -> String {
     format!(
         "To carry the node's state onto this log, run `stylus reset {node} --keep-state`; to drop it, `stylus reset {node}`"
     )

@@ -7,7 +7,9 @@ mod support;
 
 mod changes;
 mod chaos;
+mod checkpoints;
 mod clients;
+mod clouds;
 mod drains;
 mod examples;
 mod expansion;
@@ -22,6 +24,8 @@ mod queries;
 mod recovery;
 mod rejects;
 mod retention;
+mod s3;
 mod settings;
 mod sources;
+mod state;
 mod supervisor;

@@ -5,4 +5,5 @@ pub mod model;
 pub mod pipeline;
 pub mod project;
 pub mod rows;
+pub mod s3;
 pub mod services;

@@ -17,6 +17,12 @@ impl Project {
         Self(Sandbox::new(env!("CARGO_BIN_EXE_stylus-under-test"), pipeline).unwrap())
     }
 
+    /// Gives all of its commands these variables.
+    pub fn with(mut self, variables: &[(&str, &str)]) -> Self {
+        variables.iter().for_each(|(name, value)| self.0.set(name, value));
+        self
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path(name)
     }
@@ -105,6 +111,13 @@ impl Project {
     pub fn status(&self, node: &str) -> Vec<Value> {
         let status: Value = serde_json::from_str(&self.run("status --json").stdout).unwrap();
         status["nodes"].as_array().unwrap().iter().filter(|shard| shard["node"] == node).cloned().collect()
+    }
+
+    /// The checkpoints of `node` in one `place`, none of which may be damaged.
+    #[track_caller]
+    pub fn checkpoints(&self, node: &str, place: &str) -> Vec<Value> {
+        let listing = rows::parse(&self.run(&format!("checkpoints {node} --json")).stdout);
+        listing[0]["checkpoints"].as_array().unwrap().iter().filter(|it| it["place"] == place).cloned().collect()
     }
 
     /// Waits until a node that reads a source has read all of it.

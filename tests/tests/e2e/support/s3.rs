@@ -1,0 +1,104 @@
+//! A real S3 server, SeaweedFS, on loopback.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use serde_json::json;
+use stylus_tests::{Pid, Process, http, wait};
+use tempfile::TempDir;
+
+use super::project::Project;
+
+pub const STORE: &str = "s3://checkpoints/of/tests";
+const KEY: &str = "AKIDOFTHETESTS";
+const SECRET: &str = "secret-of-the-tests";
+/// Each takes two ports, the second for gRPC.
+const PARTS: [&str; 4] = ["master", "volume", "filer", "s3"];
+
+pub struct S3 {
+    server: Process,
+    first_port: u16,
+    _folder: TempDir,
+}
+
+impl S3 {
+    /// A server with an empty bucket, which has taken a first write.
+    pub fn start() -> Self {
+        let (folder, first_port) = (TempDir::with_prefix("stylus-s3-").unwrap(), free_ports());
+        let keys = json!([{ "accessKey": KEY, "secretKey": SECRET }]);
+        let users = json!({ "identities": [{ "name": "tests", "credentials": keys, "actions": ["Admin"] }] });
+        fs::write(folder.path().join("users.json"), users.to_string()).unwrap();
+        let mut command = Command::new(program());
+        command.current_dir(folder.path()).env_clear().env("HOME", folder.path()).args(
+            "-logtostderr server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none \
+             -master.volumeSizeLimitMB=64 -volume.max=32 -volume.minFreeSpace=0 -filer.localSocket=filer.sock \
+             -s3 -s3.config=users.json -s3.iam=false -s3.port.iceberg=0 -s3.localSocket=s3.sock"
+                .split(' '),
+        );
+        for (part, port) in PARTS.iter().zip((first_port..).step_by(2)) {
+            command.args([format!("-{part}.port={port}"), format!("-{part}.port.grpc={}", port + 1)]);
+        }
+        let server = Process::spawn(&mut command).expect("SeaweedFS is missing; ops/setup/seaweedfs.sh installs it");
+        let mut s3 = Self { server, first_port, _folder: folder };
+        let is_ready = || {
+            assert!(s3.server.is_running(), "SeaweedFS ended before it was ready");
+            http::get(&s3.address("s3"), "/").is_ok() && s3.write_first_object().is_ok_and(|it| it.contains(" 201 "))
+        };
+        wait::until("SeaweedFS", is_ready).unwrap();
+        s3
+    }
+
+    fn address(&self, part: &str) -> String {
+        format!("127.0.0.1:{}", self.first_port + 2 * PARTS.iter().position(|it| *it == part).unwrap() as u16)
+    }
+
+    /// Through the filer, which needs no signature and makes the bucket on the way.
+    fn write_first_object(&self) -> std::io::Result<String> {
+        let (mut socket, mut answer) = (TcpStream::connect(self.address("filer"))?, String::new());
+        socket.set_read_timeout(Some(wait::PATIENCE))?;
+        socket.write_all(b"PUT /buckets/checkpoints/first HTTP/1.0\r\nHost: filer\r\nContent-Length: 1\r\n\r\n1")?;
+        socket.read_to_string(&mut answer).map(|_| answer)
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.server.pid()
+    }
+
+    /// A project whose file names this server's bucket as its store.
+    pub fn project(&self, pipeline: &str) -> Project {
+        let project = Project::new(pipeline).with(&[
+            ("AWS_ENDPOINT_URL", &format!("http://{}", self.address("s3"))),
+            ("AWS_ALLOW_HTTP", "true"),
+            ("AWS_ACCESS_KEY_ID", KEY),
+            ("AWS_SECRET_ACCESS_KEY", SECRET),
+        ]);
+        project.edit("[checkpoints]", &format!("[checkpoints]\nstore = \"{STORE}\""));
+        project
+    }
+}
+
+impl Drop for S3 {
+    fn drop(&mut self) {
+        // No flag moves these sockets.
+        for (part, port) in PARTS.iter().zip((self.first_port + 1..).step_by(2)) {
+            let _ = fs::remove_file(format!("/tmp/seaweedfs-{part}-grpc-{port}.sock"));
+        }
+    }
+}
+
+fn program() -> PathBuf {
+    let home = || PathBuf::from(env::var_os("HOME").unwrap_or_default()).join(".cache");
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map_or_else(home, PathBuf::from);
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut folders = [cache.join("stylus/seaweedfs/bin")].into_iter().chain(env::split_paths(&path));
+    folders.find(|folder| folder.join("weed").exists()).unwrap_or_default().join("weed")
+}
+
+/// The first of eight. They are below those that the kernel hands out, so no other test is given one.
+fn free_ports() -> u16 {
+    let are_free = |first: &u16| (*first..first + 8).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok());
+    std::iter::repeat_with(|| 8 * fastrand::u16(1_500..4_000)).find(are_free).unwrap()
+}
