@@ -2,7 +2,7 @@
 FLAGS := --release --workspace
 BIN := $(or $(CARGO_TARGET_DIR),target)/release
 
-.PHONY: build test lint demo bench bench-lessons setup help
+.PHONY: build test lint fuzz demo bench bench-lessons setup help
 # Cargo is parallel already, and nothing may run beside the benchmark.
 .NOTPARALLEL:
 
@@ -16,6 +16,9 @@ test: setup ## Run every test; ARGS=WORD runs those with WORD in their name
 lint: setup ## Check formatting, and run Clippy with warnings denied
 	cargo fmt --all --check
 	cargo clippy $(FLAGS) --all-targets -- -D warnings
+
+fuzz: setup ## Run each parser under libFuzzer for FUZZ_SECONDS (60); ARGS names targets
+	@tests/fuzz/run $(ARGS)
 
 # The demo cannot remove its own files after Ctrl-C.
 demo: build ## Run an example pipeline, kill a node and watch it recover

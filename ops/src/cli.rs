@@ -55,6 +55,8 @@ pub(crate) enum Command {
     Reset(Reset),
     /// Stop reporting a removed node's lag, and keeping records for it
     Forget(Forget),
+    /// Check every record in the data folder's log, while no broker has it; exits 1 on damage
+    Verify(Verify),
 }
 
 #[derive(Args)]
@@ -155,6 +157,13 @@ pub(crate) struct Reset {
 pub(crate) struct Forget {
     /// The name that the node had
     pub(crate) node: String,
+}
+
+#[derive(Args)]
+pub(crate) struct Verify {
+    /// Give up what is damaged, so that the rest can be used; the damaged files are copied first
+    #[arg(long)]
+    pub(crate) salvage: bool,
 }
 
 /// A stream and a file.

@@ -23,6 +23,8 @@ pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7400";
 /// How long a command that ends by itself goes on trying a broker that is away.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(20);
+/// Room for thousands of tombstones and reports.
+const RESERVE_BYTES: u64 = 2 << 20;
 
 pub(crate) fn client(address: &str, patience: Option<Duration>) -> Client {
     Client::new(Arc::new(Tcp), address, patience)
@@ -111,7 +113,8 @@ async fn default_broker_is_ours(project: &Project) -> bool {
 
 /// Opens the log in the data folder.
 pub(crate) fn open(data: &Data) -> anyhow::Result<Broker> {
-    let open = || Broker::open(Arc::new(Folder::open(&data.broker())?), Arc::new(SystemClock), Options::default());
+    let options = Options { reserve_bytes: RESERVE_BYTES, ..Options::default() };
+    let open = || Broker::open(Arc::new(Folder::open(&data.broker())?), Arc::new(SystemClock), options);
     open().with_context(|| format!("cannot open the log in {}", data.broker().display()))
 }
 

@@ -42,5 +42,6 @@ async fn dispatch(Cli { common, command }: Cli) -> anyhow::Result<()> {
         Command::Checkpoints(options) => commands::checkpoints::run(&project, options).await,
         Command::Reset(options) => commands::reset::run(&project, options).await,
         Command::Forget(options) => commands::forget::run(&project, options).await,
+        Command::Verify(options) => commands::verify::run(&project, &options),
     }
 }

@@ -30,6 +30,8 @@ pub(crate) fn run<F: Future<Output = anyhow::Result<()>>>(
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(4));
         let runtime = runtime.thread_stack_size(STACK_BYTES).enable_all().build().context("cannot start threads")?;
+        // A write past `ulimit -f` then fails with an error, where it would have killed the process.
+        let _ = runtime.block_on(async { signal(SignalKind::from_raw(libc::SIGXFSZ)) })?;
         let outcome = tokio::task::LocalSet::new().block_on(&runtime, command());
         // A thread may be blocked on standard input for ever.
         runtime.shutdown_background();

@@ -10,7 +10,7 @@ use crate::log::{self, Log};
 use crate::versioned::Format;
 use crate::{Offset, Result, journal};
 
-const FORMAT: Format = Format { name: "drain mark", version: 1 };
+pub(crate) const FORMAT: Format = Format { name: "drain mark", version: 1 };
 
 /// A pipeline's drains count from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -227,10 +227,10 @@ impl Entry {
         FORMAT.decode(value)
     }
 
-    /// The newest entry of a journal.
+    /// The newest entry of a journal that can be read.
     pub async fn last(log: &dyn Log, journal: &PartitionId) -> Result<Option<Self>> {
         let extent = log::extent(log, journal).await?;
-        log::last_value(log, journal, extent).await?.map(|value| Self::decode(&value)).transpose()
+        log::last_readable(log, journal, extent).await?.map(|value| Self::decode(&value)).transpose()
     }
 
     /// The last drain whose results have all been written to `stream`.

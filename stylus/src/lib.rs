@@ -10,6 +10,8 @@ pub mod budget;
 pub mod checkpoint;
 pub mod codec;
 pub mod confidence;
+#[doc(hidden)]
+pub mod doors;
 pub mod drain;
 mod error;
 pub mod journal;

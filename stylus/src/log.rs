@@ -123,6 +123,16 @@ pub async fn last_value(log: &dyn Log, of: &PartitionId, extent: Extent) -> Resu
     Ok(values(log, of, Offset(extent.end.0 - 1), extent.end).await?.pop())
 }
 
+/// The same, passing back over any records that a salvage gave up.
+pub async fn last_readable(log: &dyn Log, of: &PartitionId, mut extent: Extent) -> Result<Option<Vec<u8>>, Error> {
+    loop {
+        match last_value(log, of, extent).await {
+            Err(Error::Lost { start, .. }) if start < extent.end => extent.end = start,
+            found => return found,
+        }
+    }
+}
+
 /// A stream, if it exists.
 pub async fn find(log: &dyn Log, name: &str) -> Result<Option<StreamInfo>, Error> {
     match log.stream(name).await {

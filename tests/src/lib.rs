@@ -2,6 +2,7 @@
 //! The end-to-end tests, the demo and the benchmark share it.
 
 pub mod examples;
+pub mod fuzz;
 pub mod http;
 pub mod pid;
 pub mod process;

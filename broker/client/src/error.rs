@@ -28,6 +28,16 @@ pub enum Error {
         /// The oldest offset left.
         start: Offset,
     },
+    /// The offset was on a damaged part of the disk, which a salvage has given up. Only a person can accept the loss.
+    #[error("{of} has lost the offsets from {start} up to {end} to damage on the broker's disk")]
+    Lost {
+        /// The partition.
+        of: PartitionId,
+        /// The first offset that is lost.
+        start: Offset,
+        /// The offset after the last.
+        end: Offset,
+    },
     /// The offset does not belong to this log.
     #[error("{of} ends at offset {end}, before offset {wanted}; check that the offset came from this broker")]
     PastEnd {
@@ -71,6 +81,9 @@ pub enum Error {
     /// Stored bytes are not what was written. The message says where.
     #[error("{0}")]
     Damaged(String),
+    /// Not done: the broker's disk is full. Try again later.
+    #[error("{0}")]
+    Full(String),
     /// The broker's disk failed. A write that was under way may be found after the broker restarts.
     #[error("{0}")]
     Failed(String),

@@ -1,4 +1,5 @@
 //! Measures a broker in a process of its own, on the real disk: `cargo run --release --example measure`.
+//! With `-- starts`, it measures only how long a start takes as the log grows.
 
 use std::error::Error;
 use std::path::Path;
@@ -28,7 +29,7 @@ const SMALL_COMMITS: u64 = 3500;
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    if let Some(folder) = std::env::args().nth(1) {
+    if let Some(folder) = std::env::args().nth(1).filter(|word| word != "starts") {
         let broker = Broker::open(Arc::new(Folder::open(folder.as_ref())?), Arc::new(SystemClock), Options::default())?;
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         println!("{}", listener.local_addr()?);
@@ -40,6 +41,10 @@ async fn main() -> Result<()> {
     let config =
         StreamConfig { name: "s".into(), partitions: PARTITIONS, retention: Retention::default(), owned: false };
     client.create(config).await?;
+
+    if std::env::args().len() > 1 {
+        return starts(folder.path(), broker, client).await;
+    }
 
     let (began, full) = (Instant::now(), batch(BATCH_TARGET_BYTES));
     for sequence in 0..BULK_COMMITS {
@@ -67,12 +72,34 @@ async fn main() -> Result<()> {
 
     let status = std::fs::read_to_string(format!("/proc/{}/status", broker.id().unwrap_or(0))).unwrap_or_default();
     println!("peak memory: {}", status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("?").trim());
-    broker.kill().await?;
-    let began = Instant::now();
-    let (_broker, client) = start(folder.path()).await?;
-    client.log_id().await?;
-    println!("restart after SIGKILL: {:.1?}", began.elapsed());
+    println!("restart after SIGKILL: {:.1?}", restart(folder.path(), &mut broker).await?.0);
     Ok(())
+}
+
+async fn starts(folder: &Path, mut broker: Child, mut client: Client) -> Result<()> {
+    let full = batch(BATCH_TARGET_BYTES);
+    for sequences in [0..24, 24..720] {
+        for sequence in sequences {
+            client.commit(commit(1, sequence, &full, 4)).await?;
+        }
+        let mut times = [Duration::ZERO; 9];
+        for time in &mut times {
+            (*time, client) = restart(folder, &mut broker).await?;
+        }
+        times.sort();
+        let bytes: u64 = client.stream("s").await?.partitions.iter().map(|extent| extent.bytes).sum();
+        println!("restart with {} MB: median {:.1?}, most {:.1?}", bytes / 1_000_000, times[4], times[8]);
+    }
+    Ok(())
+}
+
+/// Kills the broker, and times another from its start to its first answer.
+async fn restart(folder: &Path, broker: &mut Child) -> Result<(Duration, Client)> {
+    broker.kill().await?;
+    let (began, client);
+    (began, (*broker, client)) = (Instant::now(), start(folder).await?);
+    client.log_id().await?;
+    Ok((began.elapsed(), client))
 }
 
 async fn start(folder: &Path) -> Result<(Child, Client)> {

@@ -7,9 +7,7 @@ pub enum Error {
     #[error("another broker is using the data folder; connect to that one, stop it, or choose another folder")]
     Locked,
     /// Acknowledged data is not as it was written. Nothing has been cut or deleted.
-    #[error(
-        "{file} is damaged at byte {position}: {fault}; check the disk and restore the broker's folder from a copy"
-    )]
+    #[error("{file} is damaged at byte {position}: {fault}; check the disk, stop the broker and run `stylus verify`")]
     Damaged {
         /// The file's path.
         file: String,
@@ -26,6 +24,14 @@ pub enum Error {
         /// The version found.
         version: u8,
     },
+    /// The disk has no room for a write, of which nothing is left. Later ones may succeed.
+    #[error("the broker's disk is full: it cannot write {file}: {cause}; free some space, or shorten a retention")]
+    Full {
+        /// The file's path.
+        file: String,
+        /// What the operating system said.
+        cause: String,
+    },
     /// The disk refused an operation.
     #[error("the broker cannot {action} {file}: {cause}; check the disk's space and permissions, then restart it")]
     Failed {
@@ -38,10 +44,21 @@ pub enum Error {
     },
 }
 
+impl Error {
+    /// For a write that can no longer be taken back, where a lack of space is a failure like any other.
+    pub(crate) fn past_undoing(self) -> Self {
+        match self {
+            Self::Full { file, cause } => Self::Failed { action: "write", file, cause },
+            other => other,
+        }
+    }
+}
+
 impl From<Error> for stylus_client::Error {
     fn from(error: Error) -> Self {
         match error {
             Error::Damaged { .. } | Error::Newer { .. } => Self::Damaged(error.to_string()),
+            Error::Full { .. } => Self::Full(error.to_string()),
             Error::Locked | Error::Failed { .. } => Self::Failed(error.to_string()),
         }
     }

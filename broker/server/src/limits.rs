@@ -16,6 +16,10 @@ pub const GROUP_COPY_BYTES: u64 = 8 << 20;
 pub const WAL_GROUPS: usize = 4096;
 /// Retention never makes segments smaller than this.
 pub const LEAST_SEGMENT_BYTES: u64 = 4 << 10;
+/// The largest segment or write-ahead log. Each is read whole, by a salvage or a start.
+pub const FILE_BYTES: u64 = 1 << 30;
+/// A segment is closed at this size whatever the options say, which leaves room for its last group.
+pub const MOST_SEGMENT_BYTES: u64 = FILE_BYTES / 2;
 
 /// The segments that stay open.
 pub const OPEN_FILES: usize = 128;

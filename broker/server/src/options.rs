@@ -13,6 +13,8 @@ pub struct Options {
     pub wal_bytes: u64,
     /// When a group brings this much for one partition, it is written once, to the segment, at the cost of an fsync.
     pub direct_bytes: u64,
+    /// Space kept in a file, so that retention can work on a full disk. None by default, as it suits only a real one.
+    pub reserve_bytes: u64,
     /// How often retention is applied.
     pub retention_interval: Duration,
     /// The most connections. A client has up to two.
@@ -27,6 +29,7 @@ impl Default for Options {
             segment_bytes: 64 << 20,
             wal_bytes: 8 << 20,
             direct_bytes: 256 << 10,
+            reserve_bytes: 0,
             retention_interval: Duration::from_secs(10),
             // With the open segments, this stays under the usual limit of 1,024 file descriptors.
             connections: 800,

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
+use futures::FutureExt;
 use stylus_broker::Broker;
 use stylus_client::Client;
 use tokio::net::TcpListener;
@@ -13,6 +14,9 @@ use crate::keys::Keys;
 use crate::monitor::http::{self, Endpoints};
 use crate::project::Project;
 use crate::{cli, connect, process};
+
+/// How long a broker whose disk has failed goes on answering, so that writers hear why it stops.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Result<()> {
     let mut stop = std::pin::pin!(process::stop_signal()?);
@@ -42,7 +46,7 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
     let outcome = tokio::select! {
         () = broker.serve(listener) => Ok(()),
         () = stop => Ok(()),
-        error = broker.failed() => Err(error.into()),
+        error = broker.failed().then(|error| tokio::time::sleep(LAST_WORDS).map(|()| error)) => Err(error.into()),
     };
     broker.close().await;
     outcome

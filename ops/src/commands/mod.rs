@@ -9,3 +9,4 @@ pub(crate) mod node;
 pub(crate) mod produce;
 pub(crate) mod reset;
 pub(crate) mod status;
+pub(crate) mod verify;

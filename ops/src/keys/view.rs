@@ -66,6 +66,7 @@ impl View {
                     }
                     Err(error) => match error.downcast_ref() {
                         Some(&Error::Expired { start, .. }) if start > offset => self.offsets[partition] = start,
+                        Some(&Error::Lost { end, .. }) if end > offset => self.offsets[partition] = end,
                         _ => return Err(error),
                     },
                 }

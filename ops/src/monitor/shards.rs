@@ -68,7 +68,10 @@ async fn never_started(log: &Client, reader: Reader) -> anyhow::Result<ReaderInf
     for of in &reader.reads {
         let stream = log::find(log, &of.stream).await?;
         let Some(extent) = stream.and_then(|it| it.partitions.get(of.partition as usize).copied()) else { continue };
-        let oldest = log::read(log, of, extent.start, extent.start.plus(1).min(extent.end)).await?;
+        let oldest = match log::read(log, of, extent.start, extent.start.plus(1).min(extent.end)).await {
+            Err(stylus_client::Error::Lost { .. }) => Vec::new(),
+            oldest => oldest?,
+        };
         let age = oldest.first().map(|batch| SystemClock.now().since(batch.appended())).unwrap_or_default();
         lags.push(Lag { of: of.clone(), records: extent.end.since(extent.start), age });
     }
@@ -80,7 +83,7 @@ async fn status(log: &Client, info: ReaderInfo) -> anyhow::Result<ShardStatus> {
     let stream = log::find(log, &reader.journal.stream).await?;
     let entry = match stream.and_then(|it| it.partitions.get(reader.journal.partition as usize).copied()) {
         Some(extent) => {
-            log::last_value(log, &reader.journal, extent).await?.map(|it| Entry::decode(&it)).transpose()?
+            log::last_readable(log, &reader.journal, extent).await?.map(|it| Entry::decode(&it)).transpose()?
         }
         None => None,
     };

@@ -40,7 +40,7 @@ async fn wait(log: &Client, node: &Node, shard: u32, number: DrainNumber) -> any
     let journal = node.journal_of(shard);
     loop {
         let extent = log::extent(log, &journal).await?;
-        let last = log::last_value(log, &journal, extent).await?.map(|value| Entry::decode(&value)).transpose()?;
+        let last = log::last_readable(log, &journal, extent).await?.map(|value| Entry::decode(&value)).transpose()?;
         if last.is_some_and(|entry| entry.pipeline == node.pipeline && entry.drained(&node.stream) >= number) {
             return Ok(());
         }

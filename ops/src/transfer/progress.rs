@@ -42,7 +42,12 @@ impl Progress {
         let journal = PartitionId::new(format!("{}.inputs", stream.name), 0);
         log.create(StreamConfig { name: journal.stream.clone(), partitions: 1, owned: true, ..stream.clone() }).await?;
         let claim = log.claim(journal.clone()).await?;
-        let last = log::last_value(log, &journal, claim.extent).await?;
+        let last = log::last_value(log, &journal, claim.extent).await.map_err(|error| match error {
+            stylus_client::Error::Lost { .. } => usage(format!(
+                "--input no longer knows which lines it has loaded: {error}. Add new lines with `stylus produce`"
+            )),
+            other => other.into(),
+        })?;
         let files = last.map_or(Ok(BTreeMap::new()), |value| FORMAT.decode(&value))?;
         Ok(Self { journal, epoch: claim.epoch, next: claim.extent.end, files })
     }

@@ -36,8 +36,8 @@ impl Tail {
         self.polls.clear();
         let behind = self.offsets.iter().zip(&stream.partitions).position(|(offset, extent)| *offset < extent.end);
         let Some(partition) = behind else { return Ok(None) };
-        let fetched = self.log.fetch(self.fetch(partition, FETCH_BYTES)).await?;
-        self.lines(partition, &fetched, stream.partitions[partition].end).map(Some)
+        let fetched = self.log.fetch(self.fetch(partition, FETCH_BYTES)).await;
+        self.lines(partition, fetched, stream.partitions[partition].end).map(Some)
     }
 
     /// Lines from whichever partition has some first. There may be none.
@@ -46,7 +46,7 @@ impl Tail {
             (0..self.offsets.len()).for_each(|partition| self.poll(partition));
         }
         let Some((partition, fetched)) = self.polls.next().await else { return Ok(Vec::new()) };
-        let lines = self.lines(partition, &fetched?, Offset(u64::MAX))?;
+        let lines = self.lines(partition, fetched, Offset(u64::MAX))?;
         self.poll(partition);
         Ok(lines)
     }
@@ -61,7 +61,13 @@ impl Tail {
         self.polls.push(Box::pin(async move { (partition, log.fetch(fetch).await) }));
     }
 
-    fn lines(&mut self, partition: usize, fetched: &Fetched, end: Offset) -> anyhow::Result<Vec<u8>> {
+    fn lines(&mut self, partition: usize, fetched: Result<Fetched, Error>, end: Offset) -> anyhow::Result<Vec<u8>> {
+        if let Err(lost @ Error::Lost { end, .. }) = &fetched {
+            tracing::warn!("{lost}; going on after them");
+            self.offsets[partition] = *end;
+            return Ok(Vec::new());
+        }
+        let fetched = fetched?;
         let mut lines = Vec::with_capacity(fetched.batches.iter().map(|batch| batch.bytes()).sum());
         for record in fetched.batches.iter().flat_map(|batch| batch.records()) {
             let record = record?;

@@ -107,6 +107,9 @@ impl StreamCopy {
             Error::Expired { of, wanted, start } => {
                 Error::Expired { of: PartitionId::new(of.stream, self.first + of.partition), wanted, start }
             }
+            Error::Lost { of, start, end } => {
+                Error::Lost { of: PartitionId::new(of.stream, self.first + of.partition), start, end }
+            }
             other => Error::Refused(format!("cannot read `{}` at {}: {other}", self.stream.name, self.address)),
         }
     }

@@ -53,41 +53,52 @@ struct Intake<'a> {
     /// How long the next poll of each lane may wait: no longer than it takes to become idle.
     waits: Vec<Duration>,
     started: Instant,
+    /// The lanes that have been fetched up to offsets which a salvage gave up.
+    holes: BTreeMap<usize, stylus_client::Error>,
+    /// The drain marks before this are lost. The next one stands in for them, so windows close later, never sooner.
+    drains_from: Offset,
     /// Each with the time when it was asked for.
     under_way: BTreeMap<Want, Instant>,
     arrivals: FuturesUnordered<BoxFuture<'a, (Want, Arrival)>>,
 }
 
+/// Ends at `stop`, or on having cut all that lies before a hole in an input, which it returns. So the shard stops with
+/// a checkpoint just there, and a reset skips nothing that can be read.
 pub(super) async fn run(
     owner: &Owner,
     last: &Entry,
     times: watch::Receiver<Times>,
     cuts: mpsc::Sender<Cut>,
     stop: impl Future<Output = ()>,
-) -> Result<()> {
+) -> Result<Option<stylus_client::Error>> {
     let shard = &owner.shard;
     let lanes = lanes(shard, last).await?;
     let waits = vec![Duration::ZERO; lanes.len()];
     let cutter = Cutter::new(shard.node.clone(), shard.budget, lanes, last.position());
     let (under_way, arrivals) = (BTreeMap::new(), FuturesUnordered::new());
-    let mut intake = Intake { shard, cutter, waits, started: Instant::now(), under_way, arrivals };
+    let (holes, drains_from) = Default::default();
+    let mut intake = Intake { shard, cutter, waits, started: Instant::now(), holes, drains_from, under_way, arrivals };
     let mut stop = std::pin::pin!(stop);
     let mut may_cut = false;
     loop {
+        let lanes = &intake.cutter.lanes;
+        if let Some((_, hole)) = intake.holes.iter().find(|(it, _)| lanes[**it].fetched() == lanes[**it].place.to) {
+            return Ok(Some(hole.clone()));
+        }
         intake.ask();
         tokio::select! {
             biased;
-            () = &mut stop => return Ok(()),
+            () = &mut stop => return Ok(None),
             Some((want, arrival)) = intake.arrivals.next() => {
                 intake.receive(want, arrival)?;
                 may_cut = true;
             }
             () = tokio::time::sleep(STALL), if !may_cut && intake.cutter.is_pausing() => may_cut = true,
             room = cuts.reserve(), if may_cut => {
-                let Ok(room) = room else { return Ok(()) };
+                let Ok(room) = room else { return Ok(None) };
                 let held = tokio::select! {
                     biased;
-                    () = &mut stop => return Ok(()),
+                    () = &mut stop => return Ok(None),
                     held = intake.probe() => held?,
                 };
                 let cut = intake.cut(&times.borrow());
@@ -124,6 +135,7 @@ impl<'a> Intake<'a> {
         for index in 0..self.cutter.lanes.len() {
             let lane = &self.cutter.lanes[index];
             if !self.under_way.contains_key(&Want::Batches(index))
+                && !self.holes.contains_key(&index)
                 && let Some(offset) = lane.wants_batches(lane_bytes)
             {
                 let fetch = Fetch { from: lane.id.clone(), offset, max_bytes, wait: self.waits[index] };
@@ -140,7 +152,7 @@ impl<'a> Intake<'a> {
         if !self.under_way.contains_key(&Want::Drain) && !matches!(self.cutter.next_drain, NextDrain::Asked(_)) {
             let wait = if matches!(self.cutter.next_drain, NextDrain::Unknown) { Duration::ZERO } else { LONG_POLL };
             let (from, offset) = (PartitionId::new(&self.shard.node.drains.name, 0), self.cutter.drain_number().0 - 1);
-            self.fetch(Want::Drain, Fetch { from, offset: Offset(offset), max_bytes: 1, wait });
+            self.fetch(Want::Drain, Fetch { from, offset: Offset(offset).max(self.drains_from), max_bytes: 1, wait });
         }
         for input in 0..self.shard.node.inputs.len() {
             if self.cutter.must_borrow(input) && !self.under_way.contains_key(&Want::Borrowed(input)) {
@@ -205,6 +217,11 @@ impl<'a> Intake<'a> {
                 let place = &mut self.cutter.lanes[lane].place;
                 (place.from, place.to) = (start, start);
             }
+            (want, Arrival::Fetched(_, Err(lost @ stylus_client::Error::Lost { end, .. }))) => match want {
+                Want::Batches(lane) => drop(self.holes.insert(lane, lost)),
+                Want::Marks(lane) => self.cutter.lanes[lane].skip_marks(end),
+                Want::Drain | Want::Borrowed(_) => self.drains_from = end,
+            },
             (Want::Batches(lane), Arrival::Fetched(offset, fetched)) => self.receive_batches(lane, offset, fetched?),
             (Want::Marks(lane), Arrival::Fetched(_, Err(stylus_client::Error::Expired { start, .. }))) => {
                 self.cutter.lanes[lane].skip_marks(start);

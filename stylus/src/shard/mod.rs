@@ -21,6 +21,7 @@ mod pacer;
 mod recovery;
 mod reset;
 mod search;
+mod salvaged;
 mod steps;
 mod writes;
 
@@ -148,13 +149,13 @@ impl Owner {
         let (publish, published) = watch::channel(from.map(Arc::new));
         let (times_in, times) = watch::channel(last.times.clone());
         self.shard.metrics.set_running();
-        tokio::try_join!(
+        let (hole, ..) = tokio::try_join!(
             intake::run(self, &last, times, cuts_in, stop),
             steps::process(self, engine, saved_step, cuts, times_in, commits_in, saves_in),
             steps::commit(self, commits, acknowledge),
             keeper::save(self, saves, acknowledged, publish),
             keeper::upload(self, published),
         )?;
-        Ok(())
+        hole.map_or(Ok(()), |lost| Err(lost.into()))
     }
 }

@@ -180,6 +180,10 @@ pub(super) fn with_advice(error: Error, node: &str) -> Error {
             "node `{node}` needs the offsets from {wanted} up to {start} of {of}, which retention has deleted. To accept \
              the loss, run `stylus reset {node} --keep-state`, or `stylus reset {node}` to drop its state too"
         )),
+        Error::Log(cause @ stylus_client::Error::Lost { .. }) => Error::Refused(format!(
+            "node `{node}` cannot go on exactly: {cause}. To accept the loss, run `stylus reset {node} --keep-state`, or \
+             `stylus reset {node}` to drop its state too"
+        )),
         Error::Log(cause @ stylus_client::Error::NewLog { .. }) => {
             Error::Refused(format!("{cause}. {}", new_log_advice(node)))
         }

@@ -2,7 +2,7 @@
 
 use super::keeper::{self, Save};
 use super::writes::Write;
-use super::{Owner, Shard, recovery};
+use super::{Owner, Shard, recovery, salvaged};
 use crate::checkpoint::local::Saved;
 use crate::checkpoint::manifest::Name;
 use crate::journal::{Entry, Place, Reading, Step};
@@ -26,9 +26,11 @@ pub async fn reset(shards: Vec<(Shard, Box<dyn Processor>)>, keep_state: bool) -
     for (owner, processor) in owners {
         let node = &owner.shard.node.name;
         reset_shard(&owner, processor, keep_state).await.map_err(|error| match error {
-            Error::Log(cause @ stylus_client::Error::Expired { .. }) => Error::Refused(format!(
-                "the state of node `{node}` cannot be rebuilt: {cause}. `stylus reset {node}` goes on without it"
-            )),
+            Error::Log(cause @ (stylus_client::Error::Expired { .. } | stylus_client::Error::Lost { .. })) => {
+                Error::Refused(format!(
+                    "the state of node `{node}` cannot be rebuilt: {cause}. `stylus reset {node}` goes on without it"
+                ))
+            }
             other => other,
         })?;
     }
@@ -36,8 +38,13 @@ pub async fn reset(shards: Vec<(Shard, Box<dyn Processor>)>, keep_state: bool) -
 }
 
 async fn reset_shard(owner: &Owner, processor: Box<dyn Processor>, keep_state: bool) -> Result<()> {
-    let (shard, last) = (&owner.shard, owner.last_entry().await?);
+    let (shard, (last, has_lost_end)) = (&owner.shard, salvaged::last_entry(owner).await?);
     let (snapshot, writes) = match last {
+        last if has_lost_end => {
+            let (snapshot, before) = salvaged::go_on(owner, processor, last, keep_state).await?;
+            let before = if keep_state { before } else { without_state(&shard.node, before) };
+            (snapshot, new_base(owner, &before, keep_state).await?)
+        }
         last if !keep_state => {
             let before = without_state(&shard.node, last.unwrap_or_default());
             (State::open(owner.local.live(), shard.budget)?.snapshot()?, new_base(owner, &before, false).await?)
@@ -136,6 +143,7 @@ async fn step(shard: &Shard, before: &Step, keep_state: bool) -> Result<Step> {
                 (false, Origin::Table, _) => place.to = extent.start,
                 _ => {}
             }
+            place.to = salvaged::past_holes(shard, &id, place.to, extent.end).await?;
             place.from = place.to;
         }
         step.inputs.insert(input.stream.name.clone(), reading);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::connection::{Answer, Connection, describe};
 use crate::frame::Frame;
@@ -73,11 +73,20 @@ impl Link {
         let is_fetch = matches!(request, Request::Fetch(_));
         let lane = if is_fetch { &self.fetches } else { &self.control };
         let mut since = Instant::now();
-        let mut perhaps_done = false;
+        let (mut perhaps_done, mut has_warned) = (false, false);
         loop {
             let (connection, _) = self.reach(lane, since).await.ok_or_else(|| self.give_up(perhaps_done))??;
             perhaps_done = request.writes();
             match connection.call(id, frame.clone(), is_fetch).await {
+                // Space comes back, and a broker whose disk failed is restarted. A service waits for both.
+                Ok((Response::Error(error @ (Error::Full(_) | Error::Failed(_))), _))
+                    if request.writes() && self.patience.is_none() =>
+                {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        tracing::warn!("waiting for the broker at {}: {error}", self.address);
+                    }
+                    sleep(LAST_BACK_OFF).await;
+                }
                 Ok((Response::Error(error), _)) => return Err(error),
                 Ok(answer) => return Ok(answer),
                 Err(cause) => self.note_trouble(cause),

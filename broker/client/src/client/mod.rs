@@ -27,6 +27,7 @@ pub struct Client(Arc<Link>);
 
 impl Client {
     /// `patience` is how long one call goes on trying while the broker is out of reach or silent; `None` is for ever.
+    /// With `None`, a write also outwaits a disk that is full or has failed.
     pub fn new(network: Arc<dyn Network>, address: &str, patience: Option<Duration>) -> Self {
         Self(Arc::new(Link::new(network, address, patience)))
     }

@@ -20,6 +20,9 @@ struct State {
     unsynced_names: Vec<(Option<String>, Option<Named>)>,
     /// The changes left before all of them fail.
     fuse: Option<u64>,
+    /// The most bytes in all files together.
+    capacity: Option<u64>,
+    opens: u64,
     syncs: u64,
     bytes_written: u64,
     bytes_read: u64,
@@ -87,6 +90,21 @@ impl Memory {
         self.0.lock().fuse = None;
     }
 
+    /// Holds all files together to `bytes`. A write that would pass it is made in part, and fails as a full disk does.
+    pub fn set_capacity(&self, bytes: Option<u64>) {
+        self.0.lock().capacity = bytes;
+    }
+
+    /// The size of all files together.
+    pub fn bytes_used(&self) -> u64 {
+        self.0.lock().bytes_used()
+    }
+
+    /// How often a file has been opened, or has turned up in a listing.
+    pub fn opens(&self) -> u64 {
+        self.0.lock().opens
+    }
+
     /// The syncs so far, of files and of the folder.
     pub fn syncs(&self) -> u64 {
         self.0.lock().syncs
@@ -108,6 +126,10 @@ impl Memory {
 }
 
 impl State {
+    fn bytes_used(&self) -> u64 {
+        self.names.values().map(|content| content.lock().cached.len() as u64).sum()
+    }
+
     fn change(&mut self) -> io::Result<()> {
         if let Some(left) = &mut self.fuse {
             *left = left.checked_sub(1).ok_or_else(|| io::Error::other("the disk failed"))?;
@@ -159,7 +181,9 @@ impl Edit {
 
 impl Disk for Memory {
     fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
-        let content = self.0.lock().names.get(name).cloned().ok_or(ErrorKind::NotFound)?;
+        let mut state = self.0.lock();
+        state.opens += 1;
+        let content = state.names.get(name).cloned().ok_or(ErrorKind::NotFound)?;
         Ok(self.handle(content))
     }
 
@@ -194,7 +218,9 @@ impl Disk for Memory {
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
-        Ok(self.0.lock().names.keys().cloned().collect())
+        let mut state = self.0.lock();
+        state.opens += state.names.len() as u64;
+        Ok(state.names.keys().cloned().collect())
     }
 
     fn sync(&self) -> io::Result<()> {
@@ -235,10 +261,17 @@ impl File for Handle {
     fn write(&self, position: u64, parts: &[&[u8]]) -> io::Result<()> {
         let mut state = self.disk.0.lock();
         state.change()?;
-        let bytes = parts.concat();
+        let mut bytes = parts.concat();
+        let free = state.capacity.map_or(u64::MAX, |capacity| capacity.saturating_sub(state.bytes_used()));
+        let mut content = self.content.lock();
+        let room = free.saturating_add(content.cached.len() as u64).saturating_sub(position);
+        let fits = bytes.len() as u64 <= room;
+        bytes.truncate(room.try_into().unwrap_or(usize::MAX));
         state.bytes_written += bytes.len() as u64;
-        self.content.lock().edit(Edit::Write(position as usize, bytes));
-        Ok(())
+        if fits || room > 0 {
+            content.edit(Edit::Write(position as usize, bytes));
+        }
+        if fits { Ok(()) } else { Err(ErrorKind::StorageFull.into()) }
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {

@@ -3,15 +3,13 @@
 //! The writer, the readers' copy and recovery all go through [`Catalog::apply`], so they cannot disagree.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use stylus_client::protocol::{Extent, PartitionId, Position, Reader, Report, StreamConfig, StreamInfo};
 use stylus_client::{Epoch, Error, LogId, Offset, Timestamp};
 
 use crate::limits;
-
-/// How the name of every segment ends.
-pub const SEGMENT_SUFFIX: &str = ".segment";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Catalog {
@@ -29,12 +27,12 @@ pub struct Stream {
     pub config: StreamConfig,
     pub partitions: Vec<Partition>,
     /// Keeps apart the files of names that differ only in case, which some file systems confuse.
-    number: u32,
+    pub number: u32,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Partition {
-    /// Oldest first, without gaps, none empty. The last ends at `end`.
+    /// Oldest first, without gaps, each with at least one offset. The last ends at `end`.
     pub segments: VecDeque<Segment>,
     pub end: Offset,
     /// The time of the last append, or else of the stream's making. Never decreases.
@@ -47,7 +45,7 @@ pub struct Partition {
 pub struct Segment {
     pub start: Offset,
     pub end: Offset,
-    /// Whatever the file holds beyond this was never acknowledged.
+    /// Whatever the file holds beyond this was never acknowledged. 0 for a hole, which has no file.
     pub bytes: u64,
     pub oldest: Timestamp,
     pub newest: Timestamp,
@@ -134,6 +132,34 @@ impl Catalog {
         Ok((stream, stream.partitions.get(id.partition as usize).ok_or_else(missing)?))
     }
 
+    pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &Stream, &Partition)> {
+        self.streams.iter().flat_map(|(name, stream)| {
+            (0..).zip(&stream.partitions).map(move |(number, it)| (PartitionId::new(name, number), stream, it))
+        })
+    }
+
+    /// A checksum shows only that a catalog is as it was written. This shows that it can be relied on.
+    pub fn check(&self) -> Result<(), String> {
+        let is_sound = |name: &String, Stream { config, partitions, .. }: &Stream| {
+            *name == config.name
+                && partitions.len() == config.partitions as usize
+                && partitions.iter().all(Partition::is_sound)
+        };
+        let unsound = self.streams.iter().find(|(name, stream)| !is_sound(name, stream));
+        unsound.map_or(Ok(()), |(name, _)| Err(format!("the catalog contradicts itself about the stream {name:.200}")))
+    }
+
+    /// Takes on a stream that a segment's name describes. One that is known, and has that shape, keeps the rest.
+    pub fn adopt(&mut self, found: Stream) {
+        self.streams_made = self.streams_made.max(found.number);
+        let shape = |stream: &Stream| (stream.config.partitions, stream.config.owned);
+        match self.streams.get_mut(&found.config.name) {
+            Some(known) if shape(known) == shape(&found) => known.number = found.number,
+            Some(_) => {}
+            None => drop(self.streams.insert(found.config.name.clone(), found)),
+        }
+    }
+
     /// The files that a change, not yet applied, makes garbage of.
     pub fn doomed_by(&self, change: &Change) -> Vec<String> {
         let Change::Trim { of, start } = change else { return Vec::new() };
@@ -169,7 +195,7 @@ impl Catalog {
         }
     }
 
-    fn edit(&mut self, id: &PartitionId, edit: impl FnOnce(&mut Partition)) {
+    pub fn edit(&mut self, id: &PartitionId, edit: impl FnOnce(&mut Partition)) {
         let stream = self.streams.get_mut(&id.stream);
         if let Some(partition) = stream.and_then(|stream| stream.partitions.get_mut(id.partition as usize)) {
             edit(partition);
@@ -181,14 +207,14 @@ impl Catalog {
             stream.config.retention = config.retention;
             return;
         }
-        self.streams_made += 1;
+        self.streams_made = self.streams_made.saturating_add(1);
         let partitions = vec![Partition { appended: time, ..Partition::default() }; config.partitions as usize];
         let stream = Stream { config: config.clone(), partitions, number: self.streams_made };
         self.streams.insert(config.name.clone(), stream);
     }
 
     fn put_producer(&mut self, id: u64, sequence: u64) {
-        self.producer_commits += 1;
+        self.producer_commits = self.producer_commits.saturating_add(1);
         self.producers.insert(id, Producer { sequence, rank: self.producer_commits });
         if self.producers.len() > limits::PRODUCERS
             && let Some((&quietest, _)) = self.producers.iter().min_by_key(|(_, producer)| producer.rank)
@@ -215,11 +241,6 @@ impl Catalog {
 }
 
 impl Stream {
-    /// The name of the segment of `partition` that begins at `start`.
-    pub fn file(&self, partition: u32, start: Offset) -> String {
-        format!("{}@{}-{partition}-{:020}{SEGMENT_SUFFIX}", self.config.name, self.number, start.0)
-    }
-
     pub fn info(&self) -> StreamInfo {
         StreamInfo { config: self.config.clone(), partitions: self.partitions.iter().map(Partition::extent).collect() }
     }
@@ -239,6 +260,12 @@ impl Partition {
         self.segments.get(self.segments.partition_point(before)).copied()
     }
 
+    fn is_sound(&self) -> bool {
+        let follow =
+            |end, it: &Segment| (it.start == end && end < it.end && it.bytes <= limits::FILE_BYTES).then_some(it.end);
+        self.segments.iter().try_fold(self.start(), follow) == Some(self.end)
+    }
+
     fn append(&mut self, new_segment: bool, records: u32, bytes: u64, time: Timestamp) {
         if new_segment {
             self.segments.push_back(Segment { start: self.end, end: self.end, bytes: 0, oldest: time, newest: time });
@@ -246,8 +273,19 @@ impl Partition {
         self.end = self.end.plus(records.into());
         self.appended = time;
         if let Some(segment) = self.segments.back_mut() {
-            *segment = Segment { end: self.end, bytes: segment.bytes + bytes, newest: time, ..*segment };
+            *segment = Segment { end: self.end, bytes: segment.bytes.saturating_add(bytes), newest: time, ..*segment };
         }
+    }
+}
+
+impl Segment {
+    /// Offsets that a salvage gave up.
+    pub fn hole(Range { start, end }: Range<Offset>) -> Self {
+        Self { start, end, bytes: 0, oldest: Timestamp::default(), newest: Timestamp::default() }
+    }
+
+    pub fn is_hole(&self) -> bool {
+        self.bytes == 0
     }
 }
 

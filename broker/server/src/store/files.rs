@@ -9,6 +9,8 @@ use super::recent::Recent;
 use crate::disk::{Disk, File};
 use crate::{Error, limits};
 
+const DRAFT_NAME: &str = "draft";
+
 pub struct Files {
     /// `None` once closed, which frees the folder's lock however many readers linger.
     disk: RwLock<Option<Arc<dyn Disk>>>,
@@ -23,7 +25,14 @@ pub struct Handle {
 }
 
 fn failed(action: &'static str, path: &str, cause: &io::Error) -> Error {
-    Error::Failed { action, file: path.to_owned(), cause: cause.to_string() }
+    let lacks_room =
+        matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge);
+    let (file, cause) = (path.to_owned(), cause.to_string());
+    // An fsync that finds no room has lost writes that seemed made, so it is never a mere lack of space.
+    if lacks_room && matches!(action, "create" | "write") {
+        return Error::Full { file, cause };
+    }
+    Error::Failed { action, file, cause }
 }
 
 impl Files {
@@ -40,6 +49,11 @@ impl Files {
     pub fn open(&self, name: &str) -> Result<Option<Handle>, Error> {
         let file = self.attempt("open", name, |disk| unless_missing(disk.open(name)))?;
         Ok(file.map(|file| Handle { file, path: self.path(name).into() }))
+    }
+
+    /// The whole of a file, if there is one.
+    pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>, Error> {
+        self.open(name)?.map(|file| file.read_all()).transpose()
     }
 
     pub fn create(&self, name: &str) -> Result<Handle, Error> {
@@ -71,9 +85,21 @@ impl Files {
         Ok(())
     }
 
-    pub fn rename(&self, handle: Handle, from: &str, to: &str) -> Result<Handle, Error> {
-        self.attempt("rename", from, |disk| disk.rename(from, to))?;
-        Ok(Handle { path: self.path(to).into(), ..handle })
+    /// Writes a whole file under a draft name, and then gives it `name` in one durable step.
+    pub fn replace(&self, name: &str, parts: &[&[u8]]) -> Result<Handle, Error> {
+        let written = self.create(DRAFT_NAME).and_then(|file| file.write(0, parts).map(|()| file));
+        if let Err(Error::Full { .. }) = written {
+            self.remove(DRAFT_NAME)?;
+        }
+        let file = written?;
+        file.sync()?;
+        self.rename(DRAFT_NAME, name)?;
+        self.sync_names()?;
+        Ok(Handle { path: self.path(name).into(), ..file })
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> Result<(), Error> {
+        self.attempt("rename", from, |disk| disk.rename(from, to))
     }
 
     pub fn list(&self) -> Result<Vec<String>, Error> {
@@ -88,7 +114,7 @@ impl Files {
         Error::Damaged { file: self.path(name), position: 0, fault: "the file is missing".to_owned() }
     }
 
-    fn path(&self, name: &str) -> String {
+    pub fn path(&self, name: &str) -> String {
         self.disk.read().as_ref().map_or_else(|| name.to_owned(), |disk| disk.path(name))
     }
 
@@ -116,6 +142,17 @@ impl Handle {
 
     pub fn read(&self, position: u64, buffer: &mut [u8]) -> Result<usize, Error> {
         self.file.read(position, buffer).map_err(|cause| self.failed("read", &cause))
+    }
+
+    pub fn read_all(&self) -> Result<Vec<u8>, Error> {
+        let size = self.size()?;
+        if size > limits::FILE_BYTES {
+            return Err(self.failed("read", &io::Error::other("it is larger than any file that the broker writes")));
+        }
+        let mut bytes = vec![0; size as usize];
+        let read = self.read(0, &mut bytes)?;
+        bytes.truncate(read);
+        Ok(bytes)
     }
 
     pub fn write(&self, position: u64, parts: &[&[u8]]) -> Result<(), Error> {

@@ -6,6 +6,8 @@
 //! 2. Segments that got a large run are synced. Small runs are copied into the group's entry instead.
 //! 3. The entry is appended to the write-ahead log and synced. This is the moment of commit.
 //! 4. The changes are applied to the readers' [`View`], and only then answered.
+//!
+//! A write that finds the disk full comes before that moment, so its group is taken back and the store goes on.
 
 mod buffers;
 mod catalog;
@@ -13,14 +15,18 @@ mod decide;
 mod files;
 mod group;
 mod index;
+mod names;
 mod recent;
 mod recovery;
+mod replay;
+mod reserve;
 mod retention;
+pub mod salvage;
 mod segment;
 mod view;
 mod wal;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use stylus_client::clock::Clock;
@@ -30,10 +36,11 @@ use stylus_client::{LogId, Timestamp};
 
 pub use self::view::{Read, View};
 
-use self::catalog::Catalog;
+use self::catalog::{Catalog, Change};
 use self::files::Files;
-use self::group::{Group, Header};
+use self::group::{Group, Header, Run};
 use self::recovery::Recovered;
+use self::reserve::Reserve;
 use self::wal::Wal;
 use crate::disk::Disk;
 use crate::{Error, Options, limits};
@@ -70,6 +77,9 @@ pub struct Store {
     view: Arc<View>,
     files: Arc<Files>,
     wal: Wal,
+    reserve: Reserve,
+    /// Whether the last records found no room. It only keeps the messages few.
+    is_full: bool,
     clock: Arc<dyn Clock>,
     options: Options,
     /// Segments with bytes that only the write-ahead log keeps safe.
@@ -85,10 +95,17 @@ impl Store {
     pub fn open(disk: Arc<dyn Disk>, clock: Arc<dyn Clock>, options: Options) -> Result<Self, Error> {
         let files = Arc::new(Files::new(disk));
         let new_log = options.log_id.unwrap_or_else(|| LogId(fastrand::u64(..)));
-        let Recovered { catalog, wal, unsynced } = recovery::recover(&files, new_log)?;
+        let mut reserve = Reserve::new(options.reserve_bytes);
+        let Recovered { catalog, wal, unsynced } = loop {
+            match recovery::recover(&files, new_log) {
+                Err(Error::Full { .. }) if reserve.spend(&files)? => {}
+                recovered => break recovered?,
+            }
+        };
         let view = Arc::new(View::new(catalog.clone(), files.clone(), clock.clone()));
         let has_unsynced_names = !unsynced.is_empty();
-        Ok(Self { catalog, view, files, wal, clock, options, unsynced, has_unsynced_names, failure: None })
+        let (is_full, failure) = (false, None);
+        Ok(Self { catalog, view, files, wal, reserve, is_full, clock, options, unsynced, has_unsynced_names, failure })
     }
 
     /// The durable part of the log, for any number of threads to read.
@@ -98,24 +115,29 @@ impl Store {
 
     /// Judges the writes in order, makes them durable together, and returns an outcome for each.
     /// After an error, the whole group or none of it will be found by the next [`Store::open`].
+    /// A full disk is no such error: it is the outcome of each write that did not fit.
     pub fn write(&mut self, writes: Vec<Write>) -> Result<Vec<Outcome>, Error> {
-        self.unless_failed(|store| {
-            let now = store.clock.now();
-            let mut group = Group::default();
-            let outcomes = writes.into_iter().map(|write| store.stage(&mut group, write, now)).collect();
-            store.persist(group)?;
-            Ok(outcomes)
+        self.unless_failed(|store| match store.write_group(writes.iter().cloned()) {
+            Err(Error::Full { .. }) => writes.into_iter().map(|write| store.write_alone(write)).collect(),
+            outcomes => outcomes,
         })
     }
 
-    /// Applies retention.
+    /// Applies retention, and makes the mark durable if no group has since.
     pub fn trim(&mut self) -> Result<(), Error> {
         self.unless_failed(|store| {
-            let mut group = Group::default();
-            for trim in retention::trims(&store.catalog, store.clock.now()) {
-                group.change(&mut store.catalog, trim);
+            loop {
+                let mut group = Group::default();
+                for trim in retention::trims(&store.catalog, store.clock.now()) {
+                    group.change(&mut store.catalog, trim);
+                }
+                match store.persist(group) {
+                    Err(Error::Full { .. }) if store.reserve.spend(&store.files)? => {}
+                    Err(error @ Error::Full { .. }) => break tracing::warn!("retention cannot work: {error}"),
+                    done => break done?,
+                }
             }
-            store.persist(group)
+            store.wal.settle()
         })
     }
 
@@ -133,6 +155,30 @@ impl Store {
         work(self).inspect_err(|error| self.failure = Some(error.clone()))
     }
 
+    fn write_group(&mut self, writes: impl IntoIterator<Item = Write>) -> Result<Vec<Outcome>, Error> {
+        let now = self.clock.now();
+        let mut group = Group::default();
+        let outcomes = writes.into_iter().map(|write| self.stage(&mut group, write, now)).collect();
+        self.persist(group)?;
+        Ok(outcomes)
+    }
+
+    /// On a full disk, a repeat is still acknowledged, and a write without records may spend the reserve.
+    fn write_alone(&mut self, write: Write) -> Result<Outcome, Error> {
+        loop {
+            match self.write_group([write.clone()]) {
+                Err(Error::Full { .. }) if !matches!(write, Write::Commit(_)) && self.reserve.spend(&self.files)? => {}
+                Err(error @ Error::Full { .. }) => {
+                    if !std::mem::replace(&mut self.is_full, true) {
+                        tracing::error!("{error}");
+                    }
+                    return Ok(Err(error.into()));
+                }
+                outcomes => return Ok(outcomes?.remove(0)),
+            }
+        }
+    }
+
     fn stage(&mut self, group: &mut Group, write: Write, now: Timestamp) -> Outcome {
         let decision = decide::decide(&self.catalog, write, now)?;
         for append in decision.appends {
@@ -148,6 +194,31 @@ impl Store {
         if changes.is_empty() {
             return Ok(());
         }
+        let committed = self.commit(changes, &runs);
+        if let Err(Error::Full { .. }) = committed {
+            self.take_back(&runs)?;
+        }
+        let Header { changes, copies } = committed?;
+        self.unsynced.extend(copies.into_iter().map(|place| place.file));
+        self.view.publish(&changes, &doomed);
+        if !runs.is_empty() && std::mem::take(&mut self.is_full) {
+            tracing::info!("the disk has room for records again");
+        }
+        for name in &doomed {
+            self.unsynced.remove(name);
+            self.files.remove(name)?;
+        }
+        if self.wal.group_bytes() >= self.options.wal_bytes || self.wal.groups() >= limits::WAL_GROUPS {
+            self.roll()?;
+        }
+        Ok(())
+    }
+
+    /// Returns the entry that made the group durable.
+    fn commit(&mut self, changes: Vec<Change>, runs: &BTreeMap<PartitionId, Run>) -> Result<Header, Error> {
+        if !runs.is_empty() {
+            self.reserve.fill(&self.files)?;
+        }
         let (mut copies, mut body, mut copied_bytes, mut direct) = (Vec::new(), Vec::new(), 0, Vec::new());
         for run in runs.values() {
             let place = &run.place;
@@ -160,7 +231,6 @@ impl Store {
                 copied_bytes += place.bytes;
                 copies.push(place.clone());
                 body.extend(run.parts());
-                self.unsynced.insert(place.file.clone());
             } else {
                 direct.push(&place.file);
             }
@@ -175,15 +245,16 @@ impl Store {
 
         let header = Header { changes, copies };
         self.wal.append(&header, &body)?;
-        self.view.publish(&header.changes, &doomed);
-        for name in &doomed {
-            self.unsynced.remove(name);
-            self.files.remove(name)?;
-        }
-        if self.wal.group_bytes() >= self.options.wal_bytes || self.wal.groups() >= limits::WAL_GROUPS {
-            self.roll()?;
-        }
-        Ok(())
+        Ok(header)
+    }
+
+    /// Forgets a group that did not fit, and frees the space that parts of it took.
+    fn take_back(&mut self, runs: &BTreeMap<PartitionId, Run>) -> Result<(), Error> {
+        self.catalog = self.view.catalog();
+        runs.values().try_for_each(|Run { place, .. }| match place.position {
+            0 => self.files.remove(&place.file),
+            size => self.files.segment(&place.file)?.truncate(size),
+        })
     }
 
     /// Makes all that the write-ahead log protects durable in its own place, deletions too, and begins another.
@@ -193,7 +264,11 @@ impl Store {
         }
         self.files.sync_names()?;
         self.has_unsynced_names = false;
-        self.wal = Wal::create(&self.files, &self.catalog)?;
+        match Wal::create(&self.files, &self.catalog) {
+            // The old one still holds everything, and the next group tries again.
+            Err(Error::Full { .. }) => {}
+            wal => self.wal = wal?,
+        }
         Ok(())
     }
 }

@@ -15,16 +15,15 @@
 //!
 //! All refusals come before the first write. Only the segments that were being written are looked at, and none is read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use bytes::Bytes;
-use stylus_client::protocol::PartitionId;
-use stylus_client::{LogId, frame};
+use stylus_client::LogId;
 
-use super::catalog::{Catalog, Change, SEGMENT_SUFFIX};
-use super::files::{Files, Handle};
-use super::group::Header;
-use super::wal::{self, Entry, Found, Wal};
+use super::catalog::Catalog;
+use super::files::Files;
+use super::names::SEGMENT_SUFFIX;
+use super::replay::{Patch, Replay};
+use super::wal::{self, Found, Wal};
 use crate::Error;
 
 pub struct Recovered {
@@ -32,22 +31,6 @@ pub struct Recovered {
     pub wal: Wal,
     /// Segments with bytes that only the write-ahead log keeps safe.
     pub unsynced: BTreeSet<String>,
-}
-
-/// Adjacent parts of a segment that the write-ahead log holds.
-struct Patch {
-    position: u64,
-    end: u64,
-    parts: Vec<Bytes>,
-}
-
-/// The outcome of applying every group to the snapshot.
-struct Replay {
-    catalog: Catalog,
-    patches: BTreeMap<String, Vec<Patch>>,
-    doomed: Vec<String>,
-    /// How many segments each partition has begun since the snapshot.
-    begun: BTreeMap<PartitionId, usize>,
 }
 
 /// What to do to a segment that may have been in the middle of a write.
@@ -68,7 +51,7 @@ pub fn recover(files: &Files, new_log: LogId) -> Result<Recovered, Error> {
         return Ok(Recovered { wal: Wal::create(files, &catalog)?, catalog, unsynced: BTreeSet::new() });
     };
     let found = Found::read(file.clone())?;
-    let mut replay = Replay::new(&file, &found)?;
+    let mut replay = Replay::whole(&file, &found)?;
     let repairs = replay.repairs(files)?;
 
     // The last broker may have died between renaming the write-ahead log and syncing its name.
@@ -86,54 +69,15 @@ pub fn recover(files: &Files, new_log: LogId) -> Result<Recovered, Error> {
 }
 
 impl Replay {
-    fn new(file: &Handle, found: &Found) -> Result<Self, Error> {
-        let catalog =
-            frame::decode(&found.snapshot.header).map_err(|why| file.damaged(found.snapshot.position, why))?;
-        let mut replay = Self { catalog, patches: BTreeMap::new(), doomed: Vec::new(), begun: BTreeMap::new() };
-        for entry in &found.groups {
-            replay.apply(entry).map_err(|why| file.damaged(entry.position, why))?;
-        }
-        Ok(replay)
-    }
-
-    fn apply(&mut self, entry: &Entry) -> Result<(), String> {
-        let Header { changes, copies } = frame::decode(&entry.header).map_err(|error| error.to_string())?;
-        for change in changes {
-            self.doomed.extend(self.catalog.doomed_by(&change));
-            self.catalog.apply(&change);
-            if let Change::Append { to, new_segment: true, .. } = change {
-                *self.begun.entry(to).or_default() += 1;
-            }
-        }
-        let mut body = entry.body.clone();
-        for place in copies {
-            if place.bytes > body.len() as u64 {
-                return Err("an entry is shorter than the batches that it lists".to_owned());
-            }
-            let (part, end) = (body.split_to(place.bytes as usize), place.position.saturating_add(place.bytes));
-            let patches = self.patches.entry(place.file).or_default();
-            match patches.last_mut() {
-                Some(last) if last.end == place.position => {
-                    last.end = end;
-                    last.parts.push(part);
-                }
-                _ => patches.push(Patch { position: place.position, end, parts: vec![part] }),
-            }
-        }
-        Ok(())
-    }
-
     /// Looks at each partition's last segment as of the snapshot, and at every later one.
     fn repairs(&mut self, files: &Files) -> Result<Vec<Repair>, Error> {
         let mut repairs = Vec::new();
-        for (name, stream) in &self.catalog.streams {
-            for (number, partition) in (0..).zip(&stream.partitions) {
-                let begun = self.begun.get(&PartitionId::new(name, number)).copied().unwrap_or(0);
-                for segment in partition.segments.iter().rev().take(begun + 1) {
-                    let file = stream.file(number, segment.start);
-                    let patches = self.patches.remove(&file).unwrap_or_default();
-                    repairs.push(Repair::plan(files, file, segment.bytes, patches)?);
-                }
+        for (of, stream, partition) in self.catalog.partitions() {
+            let begun = self.begun.get(&of).copied().unwrap_or(0);
+            for segment in partition.segments.iter().rev().take(begun + 1).filter(|segment| !segment.is_hole()) {
+                let file = stream.file(of.partition, segment.start);
+                let patches = self.patches.remove(&file).unwrap_or_default();
+                repairs.push(Repair::plan(files, file, segment.bytes, patches)?);
             }
         }
         Ok(repairs)
@@ -165,9 +109,6 @@ impl Repair {
         if self.found > Some(self.bytes) {
             handle.truncate(self.bytes)?;
         }
-        for patch in &self.patches {
-            handle.write(patch.position, &patch.parts.iter().map(Bytes::as_ref).collect::<Vec<_>>())?;
-        }
-        Ok(())
+        self.patches.iter().try_for_each(|patch| patch.write(&handle))
     }
 }

@@ -2,20 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use stylus_client::protocol::{PartitionId, Retention};
+use stylus_client::protocol::Retention;
 use stylus_client::{Offset, Timestamp};
 
 use super::catalog::{Catalog, Change, Partition};
-use crate::limits::LEAST_SEGMENT_BYTES;
+use crate::limits::{LEAST_SEGMENT_BYTES, MOST_SEGMENT_BYTES};
 
 /// Whole segments go, so each may span only a part of what is kept.
 const SEGMENTS_PER_RETENTION: u32 = 4;
 
 /// Whether an append at `time` begins a segment.
 pub fn needs_segment(partition: &Partition, retention: Retention, segment_bytes: u64, time: Timestamp) -> bool {
-    let Some(last) = partition.segments.back() else { return true };
+    let Some(last) = partition.segments.back().filter(|last| !last.is_hole()) else { return true };
     let share = |bytes: u64| (bytes / u64::from(SEGMENTS_PER_RETENTION)).max(LEAST_SEGMENT_BYTES);
-    let full = [retention.bytes, retention.cap_bytes].into_iter().flatten().map(share).fold(segment_bytes, u64::min);
+    let full = [retention.bytes, retention.cap_bytes]
+        .into_iter()
+        .flatten()
+        .map(share)
+        .fold(segment_bytes.min(MOST_SEGMENT_BYTES), u64::min);
     last.bytes >= full || retention.age.is_some_and(|age| time.since(last.oldest) > age / SEGMENTS_PER_RETENTION)
 }
 
@@ -23,17 +27,14 @@ pub fn needs_segment(partition: &Partition, retention: Retention, segment_bytes:
 pub fn trims(catalog: &Catalog, now: Timestamp) -> Vec<Change> {
     let mut holds = BTreeMap::new();
     for (of, &offset) in catalog.readers.values().flat_map(|progress| &progress.holds) {
-        let least = holds.entry((of.stream.as_str(), of.partition)).or_insert(offset);
+        let least = holds.entry(of).or_insert(offset);
         *least = offset.min(*least);
     }
     let mut trims = Vec::new();
-    for (name, stream) in &catalog.streams {
-        for (number, partition) in (0..).zip(&stream.partitions) {
-            let hold = holds.get(&(name.as_str(), number)).copied();
-            let start = new_start(partition, stream.config.retention, hold, now);
-            if start > partition.start() {
-                trims.push(Change::Trim { of: PartitionId::new(name, number), start });
-            }
+    for (of, stream, partition) in catalog.partitions() {
+        let start = new_start(partition, stream.config.retention, holds.get(&of).copied(), now);
+        if start > partition.start() {
+            trims.push(Change::Trim { of, start });
         }
     }
     trims

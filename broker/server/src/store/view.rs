@@ -71,6 +71,11 @@ impl View {
         doomed.iter().for_each(|file| self.indexes.lock().remove(file));
     }
 
+    /// The catalog as of the last durable group.
+    pub(super) fn catalog(&self) -> Catalog {
+        self.catalog.read().clone()
+    }
+
     /// The id of this log.
     pub fn log_id(&self) -> LogId {
         self.catalog.read().log
@@ -95,6 +100,9 @@ impl View {
     pub fn fetch(&self, fetch: &Fetch) -> Result<Read, Error> {
         let (source, read) = self.locate(fetch)?;
         let Some(source) = source else { return Ok(read) };
+        if source.segment.is_hole() {
+            return Err(Error::Lost { of: fetch.from.clone(), start: source.segment.start, end: source.segment.end });
+        }
         let batches = self.visit(
             &source,
             |boundary| boundary.offset <= fetch.offset,

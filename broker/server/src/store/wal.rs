@@ -25,12 +25,13 @@ use super::files::{Files, Handle};
 use crate::Error;
 
 pub const NAME: &str = "wal";
-const DRAFT_NAME: &str = "wal.new";
 const VERSION: u8 = 1;
 const MAGIC: &[u8; 7] = b"STYLWAL";
 const MARKS_AT: [usize; 2] = [512, 1024];
 const ENTRIES_AT: usize = 1536;
 const PREFIX_BYTES: usize = 12;
+/// How the header of every group begins: a map of two fields, and the name of the first.
+const GROUP_START: &[u8] = b"\x82\xa7changes";
 
 pub struct Wal {
     file: Handle,
@@ -40,6 +41,7 @@ pub struct Wal {
     last_crc: u32,
     /// The mark to write next: never the only one that is sure to be durable.
     turn: usize,
+    has_unsynced_mark: bool,
 }
 
 /// An intact entry.
@@ -62,8 +64,9 @@ pub struct Found {
 impl Wal {
     /// Replaces the write-ahead log, in one step, by one that holds only `catalog`.
     pub fn create(files: &Files, catalog: &Catalog) -> Result<Self, Error> {
-        let file = files.create(DRAFT_NAME)?;
-        let (entry, last_crc) = encode(0, catalog, &[]).map_err(|cause| file.failed("encode", &cause))?;
+        let failed =
+            |cause: io::Error| Error::Failed { action: "encode", file: files.path(NAME), cause: cause.to_string() };
+        let (entry, last_crc) = encode(0, catalog, &[]).map_err(failed)?;
         let end = (ENTRIES_AT + entry.len()) as u64;
         let mut head = vec![0; ENTRIES_AT];
         head[0] = VERSION;
@@ -72,22 +75,28 @@ impl Wal {
             let mark = encode_mark(end);
             head[at..][..mark.len()].copy_from_slice(&mark);
         }
-        file.write(0, &[&head, &entry])?;
-        file.sync()?;
-        let file = files.rename(file, DRAFT_NAME, NAME)?;
-        files.sync_names()?;
-        Ok(Self { file, end, snapshot_end: end, groups: 0, last_crc, turn: 0 })
+        let file = files.replace(NAME, &[&head, &entry])?;
+        Ok(Self { file, end, snapshot_end: end, groups: 0, last_crc, turn: 0, has_unsynced_mark: false })
     }
 
-    /// Makes a group durable, with one fsync.
+    /// Makes a group durable, with one fsync. After [`Error::Full`] the file is as it was.
     pub fn append(&mut self, header: &impl Serialize, body: &[&[u8]]) -> Result<(), Error> {
         let (head, crc) = encode(self.last_crc, header, body).map_err(|cause| self.file.failed("encode", &cause))?;
         let parts = [&[head.as_slice()], body].concat();
-        self.file.write(self.end, &parts)?;
+        let written = self.file.write(self.end, &parts);
+        if let Err(Error::Full { .. }) = written {
+            self.file.truncate(self.end)?;
+        }
+        written?;
         self.end += parts.iter().map(|part| part.len() as u64).sum::<u64>();
         self.groups += 1;
         self.last_crc = crc;
         self.sync_and_mark()
+    }
+
+    /// Makes the mark durable, which otherwise waits for the next group.
+    pub fn settle(&mut self) -> Result<(), Error> {
+        if std::mem::take(&mut self.has_unsynced_mark) { self.file.sync() } else { Ok(()) }
     }
 
     /// The number of groups after the snapshot.
@@ -102,7 +111,8 @@ impl Wal {
 
     fn sync_and_mark(&mut self) -> Result<(), Error> {
         self.file.sync()?;
-        self.file.write(MARKS_AT[self.turn] as u64, &[&encode_mark(self.end)])?;
+        self.file.write(MARKS_AT[self.turn] as u64, &[&encode_mark(self.end)]).map_err(Error::past_undoing)?;
+        self.has_unsynced_mark = true;
         self.turn = 1 - self.turn;
         Ok(())
     }
@@ -111,10 +121,7 @@ impl Wal {
 impl Found {
     /// Reads entries up to the first that is not intact, and refuses the file if that is below the mark.
     pub fn read(file: Handle) -> Result<Self, Error> {
-        let mut bytes = vec![0; file.size()? as usize];
-        let read = file.read(0, &mut bytes)?;
-        bytes.truncate(read);
-        let bytes = Bytes::from(bytes);
+        let bytes = Bytes::from(file.read_all()?);
         match bytes.split_first() {
             Some((&VERSION, rest)) if rest.starts_with(MAGIC) => {}
             Some((&version, rest)) if rest.starts_with(MAGIC) && version > VERSION => return Err(file.newer(version)),
@@ -125,7 +132,7 @@ impl Found {
 
         let (mut entries, mut end, mut last_crc) = (Vec::new(), ENTRIES_AT, 0);
         while let Some((entry, crc)) = decode(&bytes, end, last_crc) {
-            end += PREFIX_BYTES + entry.header.len() + entry.body.len();
+            end += entry.bytes();
             last_crc = crc;
             entries.push(entry);
         }
@@ -136,8 +143,22 @@ impl Found {
         let snapshot = entries.remove(0);
         let snapshot_end = entries.first().map_or(end as u64, |group| group.position);
         let turn = usize::from(marks[0] > marks[1]);
-        let wal = Wal { file, end: end as u64, snapshot_end, groups: entries.len(), last_crc, turn };
-        Ok(Self { snapshot, groups: entries, wal, unmarked: bytes.slice(mark as usize..end), is_torn: end < read })
+        let wal = Wal {
+            file,
+            end: end as u64,
+            snapshot_end,
+            groups: entries.len(),
+            last_crc,
+            turn,
+            has_unsynced_mark: false,
+        };
+        Ok(Self {
+            snapshot,
+            groups: entries,
+            wal,
+            unmarked: bytes.slice(mark as usize..end),
+            is_torn: end < bytes.len(),
+        })
     }
 
     /// Cuts a torn tail, and makes all that was read durable, since readers are about to see it.
@@ -152,6 +173,26 @@ impl Found {
         wal.sync_and_mark()?;
         Ok(wal)
     }
+}
+
+impl Entry {
+    fn bytes(&self) -> usize {
+        PREFIX_BYTES + self.header.len() + self.body.len()
+    }
+}
+
+/// Every entry of a damaged file that can still be vouched for. Past damage it looks for the start of a group, and
+/// checks that against the checksum stored in the entry before, so one intact entry may be missed.
+pub fn intact_entries(bytes: &Bytes) -> Vec<Entry> {
+    let (mut entries, mut position, mut last_crc) = (Vec::new(), ENTRIES_AT, 0);
+    while let Some(stored) = bytes.get(position..).and_then(<[u8]>::first_chunk) {
+        let entry = decode(bytes, position, last_crc).map(|(entry, _)| entry);
+        let begins_group = |at: &usize| bytes.get(at + PREFIX_BYTES..).is_none_or(|it| it.starts_with(GROUP_START));
+        let next = entry.as_ref().map(|entry| position + entry.bytes()).or_else(|| (position + 1..).find(begins_group));
+        (position, last_crc) = (next.unwrap_or(bytes.len()), u32::from_be_bytes(*stored));
+        entries.extend(entry);
+    }
+    entries
 }
 
 /// An entry up to its body, and its checksum.

@@ -83,6 +83,17 @@ fn a_producers_repeat_is_not_applied_even_after_a_restart() {
 }
 
 #[test]
+fn a_whole_pipeline_of_commits_can_be_sent_again_after_a_restart() {
+    let mut rig = Rig::new(Options::default());
+    let commit = |sequence: u64| Write::Commit(produce(7, sequence, vec![append("in", 0, &[&sequence.to_string()])]));
+    for sent in [6, 8] {
+        assert!(rig.store.write((0..sent).map(commit).collect()).unwrap().iter().all(Result::is_ok));
+        rig.cut_power(sent);
+    }
+    assert_eq!(rig.read(&id("in", 0)).unwrap(), ["0", "1", "2", "3", "4", "5", "6", "7"]);
+}
+
+#[test]
 fn the_quietest_producer_is_forgotten_and_can_go_on() {
     let mut rig = Rig::new(Options::default());
     let commit = |id, sequence| produce(id, sequence, vec![append("in", 0, &["x"])]);

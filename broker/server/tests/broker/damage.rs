@@ -1,24 +1,14 @@
 //! Every file cut at every byte, and every byte flipped: the log is whole, or it says where it is not.
 
-use std::collections::BTreeMap;
-
 use stylus_broker::disk::Memory;
 use stylus_broker::{Error, Options};
 
-use crate::rig::{Rig, append, id, produce};
-
-type Files = BTreeMap<String, Vec<u8>>;
+use crate::rig::{Files, Rig, append, edited, id, produce};
 
 const ENTRIES_AT: usize = 1536;
 
 fn open(files: &Files) -> Result<Rig, Error> {
     Rig::open(Memory::with_files(files.clone()), Options::default())
-}
-
-fn edited(files: &Files, name: &str, edit: impl FnOnce(&mut Vec<u8>)) -> Files {
-    let mut files = files.clone();
-    edit(files.get_mut(name).unwrap());
-    files
 }
 
 fn commit(rig: &mut Rig, sequence: u64) {
@@ -166,10 +156,30 @@ fn a_file_that_the_catalog_does_not_know_is_left_alone() {
 }
 
 #[test]
-fn a_start_reads_a_bounded_amount_however_long_the_log() {
-    let mut rig = Rig::new(Options { wal_bytes: 64 << 10, segment_bytes: 1 << 20, ..Options::default() });
-    (0..1000).for_each(|_| rig.produce(&[&"x".repeat(10_000)]));
-    rig.cut_power(0);
-    assert!(rig.disk.bytes_read() < 128 << 10, "{}", rig.disk.bytes_read());
-    assert_eq!(rig.read(&id("in", 0)).unwrap().len(), 1000);
+fn a_start_opens_and_reads_no_more_of_a_long_log_than_of_a_short_one() {
+    let cost = |batches: u64| {
+        let mut rig = Rig::new(Options { wal_bytes: 64 << 10, segment_bytes: 1 << 20, ..Options::default() });
+        let value = "x".repeat(300_000);
+        (0..batches).for_each(|sequence| rig.commit(produce(0, sequence, vec![append("in", 0, &[&value])])).unwrap());
+        rig.store.close().unwrap();
+        let mut rig = Rig::open(rig.disk, rig.options).unwrap();
+        rig.produce(&["to be replayed"]);
+        rig.cut_power(0);
+        (rig.segments().len() as u64, rig.disk.opens(), rig.disk.bytes_read())
+    };
+    let ((few, short_opens, short_bytes), (many, long_opens, long_bytes)) = (cost(4), cost(200));
+    assert!(many > 20 * few);
+    assert_eq!(long_opens, short_opens);
+    assert!(long_bytes - short_bytes < 80 * many, "only the catalog may grow: {short_bytes} and {long_bytes}");
+}
+
+#[test]
+fn damage_to_the_last_group_is_told_from_a_torn_write_once_the_log_is_quiet() {
+    for seed in 0..20 {
+        let mut rig = written(Options::default());
+        rig.store.trim().unwrap();
+        let files = rig.disk.crash(seed).files();
+        let at = files["wal"].len() - 1;
+        assert_refuses(&edited(&files, "wal", |wal| wal[at] ^= 1), "wal", at);
+    }
 }

@@ -4,8 +4,11 @@
 mod commits;
 mod damage;
 mod frames;
+mod full_disk;
+mod model;
 mod power_cuts;
 mod reads;
 mod retention;
 mod rig;
+mod salvage;
 mod serving;

@@ -1,5 +1,6 @@
 //! A store on a disk model and a clock that moves by hand, and short ways to say requests.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
@@ -14,6 +15,8 @@ use stylus_client::protocol::{
     Append, Claim, Commit, Extent, Fetch, Guard, PartitionId, Position, Retention, StreamConfig,
 };
 use stylus_client::{Epoch, Error, Offset, Timestamp};
+
+pub type Files = BTreeMap<String, Vec<u8>>;
 
 #[derive(Default)]
 pub struct Dial(AtomicI64);
@@ -104,6 +107,12 @@ impl Rig {
     pub fn segments(&self) -> Vec<String> {
         self.disk.files().into_keys().filter(|name| name.ends_with(".segment")).collect()
     }
+}
+
+pub fn edited(files: &Files, name: &str, edit: impl FnOnce(&mut Vec<u8>)) -> Files {
+    let mut files = files.clone();
+    edit(files.get_mut(name).unwrap());
+    files
 }
 
 pub fn second(seconds: i64) -> Timestamp {

@@ -20,10 +20,10 @@ use arrow::datatypes::DataType;
 use arrow::util::bit_util::get_bit;
 pub use order::{Order, sort_keys};
 use stylus::{Error, Result};
-pub(super) use unpack::unpack;
+pub use unpack::unpack;
 
 /// Rows as bytes.
-pub(super) type Packed = LargeBinaryArray;
+pub type Packed = LargeBinaryArray;
 
 /// Whether values of this type can be packed.
 pub fn is_packable(data_type: &DataType) -> bool {
@@ -48,7 +48,7 @@ fn plain(data_type: &DataType) -> DataType {
 }
 
 /// The first `rows` rows of `columns`, of which there may be none.
-pub(super) fn pack(columns: &[ArrayRef], rows: usize) -> Result<Packed> {
+pub fn pack(columns: &[ArrayRef], rows: usize) -> Result<Packed> {
     let data = columns.iter().map(|it| Ok(cast(it, &plain(it.data_type()))?.to_data())).collect::<Result<Vec<_>>>()?;
     let columns = data.iter().map(Column::of).collect::<Result<Vec<_>>>()?;
     Ok(build(rows, |row, out| columns.iter().for_each(|column| column.write(row, out))))

@@ -9,7 +9,7 @@ use stylus::{Error, Result};
 use super::plain;
 
 /// The columns of `rows`, which were packed from columns of `types`.
-pub(crate) fn unpack<R: AsRef<[u8]>>(rows: impl IntoIterator<Item = R>, types: &[DataType]) -> Result<Vec<ArrayRef>> {
+pub fn unpack<R: AsRef<[u8]>>(rows: impl IntoIterator<Item = R>, types: &[DataType]) -> Result<Vec<ArrayRef>> {
     let mut columns: Vec<_> = types.iter().map(|it| Column::new(plain(it))).collect();
     for row in rows {
         let mut rest = row.as_ref();

@@ -47,6 +47,15 @@ impl Project {
         fs::read_dir(self.path(name)).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
     }
 
+    /// The files of a stream, in order of partition and offset.
+    pub fn segments(&self, stream: &str) -> Vec<PathBuf> {
+        let is_it = |name: &str| name.starts_with(&format!("{stream}@")) && name.ends_with(".segment");
+        let mut files = self.list(".stylus/broker");
+        files.retain(|file| is_it(&file.file_name().unwrap().to_string_lossy()));
+        files.sort();
+        files
+    }
+
     /// Changes the pipeline file.
     pub fn edit(&self, from: &str, to: &str) {
         let pipeline = self.read("pipeline.toml");
