@@ -2,7 +2,7 @@
 FLAGS := --release --workspace
 BIN := $(or $(CARGO_TARGET_DIR),target)/release
 
-.PHONY: build test lint fuzz demo bench bench-lessons setup help
+.PHONY: build test simulate chaos lint fuzz demo bench bench-lessons setup help
 # Cargo is parallel already, and nothing may run beside the benchmark.
 .NOTPARALLEL:
 
@@ -12,6 +12,9 @@ build: setup ## Build target/release/stylus (the default)
 test: setup ## Run every test; ARGS=WORD runs those with WORD in their name
 	@ops/setup/seaweedfs.sh
 	cargo test $(FLAGS) --no-fail-fast $(ARGS)
+
+simulate: setup ## Simulate 10,000 seeded runs with faults; SEEDS=17 or SEEDS=0..500 picks others
+	SEEDS=$(or $(SEEDS),0..10000) cargo test $(FLAGS) --test simulation -- --ignored --nocapture
 
 lint: setup ## Check formatting, and run Clippy with warnings denied
 	cargo fmt --all --check

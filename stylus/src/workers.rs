@@ -16,12 +16,19 @@ pub enum Workers {
     Threads(Arc<Semaphore>),
     /// At once, on the calling thread, so that the order of events is repeatable.
     Inline,
+    /// The same, but other tasks run before the result is taken, so a shard can crash between any two jobs.
+    Yielding,
 }
 
 impl Workers {
     /// Workers for every core that this process may use.
     pub fn threads() -> Self {
         Self::Threads(Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get))))
+    }
+
+    /// Whether the order of events must not depend on any other thread.
+    pub(crate) fn is_repeatable(&self) -> bool {
+        matches!(self, Self::Yielding)
     }
 
     /// Starts `work` now, whether or not the result is awaited.
@@ -32,6 +39,10 @@ impl Workers {
         match self {
             Self::Threads(_) => tokio::task::spawn_blocking(work).map(joined).boxed(),
             Self::Inline => std::future::ready(work()).boxed(),
+            Self::Yielding => {
+                let outcome = work();
+                tokio::task::yield_now().map(|()| outcome).boxed()
+            }
         }
     }
 

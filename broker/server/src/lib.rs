@@ -3,6 +3,7 @@
 //! [`store`] is the log itself: synchronous, and a function of the [`disk`] and the clock that it is handed.
 //! [`Broker`] puts it behind the native protocol.
 
+mod blocking;
 pub mod disk;
 mod error;
 mod limits;
@@ -10,6 +11,7 @@ mod options;
 mod server;
 pub mod store;
 
+pub use blocking::Blocking;
 pub use error::Error;
 pub use options::Options;
 pub use server::Broker;

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use stylus_client::LogId;
 
+use crate::Blocking;
+
 /// A broker's settings. Any of them may change from one start to the next.
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -17,6 +19,8 @@ pub struct Options {
     pub reserve_bytes: u64,
     /// How often retention is applied.
     pub retention_interval: Duration,
+    /// Where the disk is read and written.
+    pub blocking: Blocking,
     /// The most connections. A client has up to two.
     pub connections: usize,
     /// The id for a log that does not exist yet; `None` draws one at random.
@@ -31,6 +35,7 @@ impl Default for Options {
             direct_bytes: 256 << 10,
             reserve_bytes: 0,
             retention_interval: Duration::from_secs(10),
+            blocking: Blocking::Threads,
             // With the open segments, this stays under the usual limit of 1,024 file descriptors.
             connections: 800,
             log_id: None,

@@ -10,6 +10,7 @@ use super::engine::{Cut, Engine};
 use super::{Owner, Shard};
 use crate::checkpoint::local::Saved;
 use crate::journal::{Entry, StepNumber};
+use crate::node::Input;
 use crate::processor::Processor;
 use crate::state::State;
 use crate::{Error, Offset, Result, Timestamp, log};
@@ -38,7 +39,10 @@ pub(super) fn check_journal(shard: &Shard, last: &Entry) -> Result<()> {
     // A shard with no partitions tells its readers that it will never hold them back, and they remember.
     let has_promised =
         last.marks.values().flat_map(|mark| mark.watermarks.values()).any(|time| *time == Timestamp::MAX);
-    if has_promised && shard.node.inputs.iter().all(|input| !shard.node.assigned(input, shard.number).is_empty()) {
+    // One that reads only from such a shard passes the promise on, and keeps it by reading the same streams.
+    let is_new = |input: &Input| last.step.inputs.get(&input.stream.name).is_none_or(|it| it.places.is_empty());
+    let reads_all = shard.node.inputs.iter().all(|input| !shard.node.assigned(input, shard.number).is_empty());
+    if has_promised && reads_all && shard.node.inputs.iter().any(is_new) {
         return Err(Error::Refused(format!(
             "shard {} of node `{}` had no partition to read and now has one, but the nodes after it no longer wait for \
              it. Give the node a new name",
@@ -160,7 +164,7 @@ impl Owner {
         let (shard, local, epoch) = (self.shard.clone(), self.local.clone(), self.claim.epoch);
         let open = move || {
             from.iter().try_for_each(|saved| local.restore(saved))?;
-            let state = State::open(local.live(), shard.budget)?;
+            let state = State::open(local.live(), shard.budget)?.settling(shard.workers.is_repeatable());
             Ok((Engine::new(&shard, epoch, processor, state, start)?, from))
         };
         self.shard.workers.run(open).await

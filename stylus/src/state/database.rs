@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 
 use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, LogLevel, Options, WriteBatch, WriteOptions,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, LogLevel, Options, WaitForCompactOptions,
+    WriteBatch, WriteOptions,
 };
 
 use super::Writes;
@@ -63,6 +64,14 @@ impl Database {
         Ok(())
     }
 
+    /// Flushes the memtables, and waits for the compactions that follow.
+    pub(super) fn settle(&self) -> Result<()> {
+        let Some(db) = self.opened.get() else { return Ok(()) };
+        let mut options = WaitForCompactOptions::default();
+        options.set_flush(true);
+        db.wait_for_compact(&options).map_err(failed("compact the state in", &self.folder))
+    }
+
     /// Flushes the memtables and links the files into `to`, durably.
     pub(super) fn checkpoint(&self, to: &Path) -> Result<()> {
         let Some(db) = self.opened.get() else { return Ok(()) };
@@ -89,6 +98,8 @@ fn options(budget: Budget) -> Options {
     options.set_max_open_files(256);
     // Every checkpoint copies the MANIFEST, which would otherwise grow to 1 GiB.
     options.set_max_manifest_file_size(1 << 20);
+    // By default 4 MiB are set aside for it, twice when a database is made.
+    options.set_manifest_preallocation_size(64 << 10);
     options.set_log_level(LogLevel::Warn);
     options.set_max_log_file_size(1 << 20);
     options.set_keep_log_file_num(2);

@@ -39,6 +39,7 @@ pub struct State {
     limit_bytes: usize,
     /// The writes that a [`Snapshot`] holds, and word of whether they reached the database.
     saving: Option<(Arc<Writes>, mpsc::Receiver<()>)>,
+    settles: bool,
 }
 
 /// The state at one step, to be saved while later steps run.
@@ -46,13 +47,20 @@ pub(crate) struct Snapshot {
     database: Arc<Database>,
     writes: Arc<Writes>,
     saved: mpsc::Sender<()>,
+    settles: bool,
 }
 
 impl State {
     /// State over the database in `folder`, which is made on the first write if it does not exist.
     pub fn open(folder: PathBuf, budget: Budget) -> Result<Self> {
         let database = Arc::new(Database::open(folder, budget)?);
-        Ok(Self { database, writes: Writes::new(), writes_bytes: 0, limit_bytes: budget.cache_bytes(), saving: None })
+        let limit_bytes = budget.cache_bytes();
+        Ok(Self { database, writes: Writes::new(), writes_bytes: 0, limit_bytes, saving: None, settles: false })
+    }
+
+    /// Makes each checkpoint wait for RocksDB's own threads, whose timing otherwise decides which files it has.
+    pub(crate) fn settling(self, settles: bool) -> Self {
+        Self { settles, ..self }
     }
 
     /// The value under `key`.
@@ -93,7 +101,7 @@ impl State {
         let writes = Arc::new(self.take_writes());
         let (saved, heard) = mpsc::channel();
         self.saving = Some((writes.clone(), heard));
-        Ok(Snapshot { database: self.database.clone(), writes, saved })
+        Ok(Snapshot { database: self.database.clone(), writes, saved, settles: self.settles })
     }
 
     fn take_writes(&mut self) -> Writes {
@@ -113,6 +121,9 @@ impl Snapshot {
     /// Writes a RocksDB checkpoint to the new folder `to`, unless there has never been any state.
     pub(crate) fn save(self, to: &Path) -> Result<()> {
         self.database.write(&self.writes)?;
+        if self.settles {
+            self.database.settle()?;
+        }
         self.database.checkpoint(to)?;
         // The state may have been dropped meanwhile, and then nobody needs to hear.
         let _ = self.saved.send(());

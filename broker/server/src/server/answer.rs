@@ -9,7 +9,6 @@ use stylus_client::frame::Frame;
 use stylus_client::message::{Request, Response};
 use stylus_client::protocol::{Append, Commit, Fetch, PartitionId};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
-use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::Shared;
@@ -105,8 +104,8 @@ impl Answerer {
         }
         let own_turn = self.reads.clone().acquire_owned().await.ok()?;
         let turns = [own_turn, self.shared.reads.clone().acquire_owned().await.ok()?];
-        let view = self.shared.view.clone();
-        spawn_blocking(move || Answer::new(id, look_up(&view, request), Some(turns))).await.ok()?.ok()
+        let (view, blocking) = (self.shared.view.clone(), self.shared.writer.blocking);
+        blocking.spawn(move || Answer::new(id, look_up(&view, request), Some(turns))).await.ok()?.ok()
     }
 
     async fn appended(&self, fetch: &Fetch) {

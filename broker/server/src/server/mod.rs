@@ -14,7 +14,7 @@ use stylus_client::network::{Network, Socket};
 use tokio::net::TcpListener;
 use tokio::runtime;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use self::writer::Writer;
@@ -44,12 +44,12 @@ struct Shared {
 impl Broker {
     /// Recovers the log on `disk`, or begins one. Call it inside a tokio runtime, which it blocks for milliseconds.
     pub fn open(disk: Arc<dyn Disk>, clock: Arc<dyn Clock>, options: Options) -> Result<Self, Error> {
-        let (interval, connections) = (options.retention_interval, options.connections);
+        let (interval, connections, blocking) = (options.retention_interval, options.connections, options.blocking);
         let store = Store::open(disk, clock, options)?;
         let budget = |permits: usize| Arc::new(Semaphore::new(permits.min(Semaphore::MAX_PERMITS)));
         let shared = Shared {
             view: store.view().clone(),
-            writer: Arc::new(Writer::new(store)),
+            writer: Arc::new(Writer::new(store, blocking)),
             runtime: runtime::Handle::current(),
             is_closed: watch::Sender::new(false),
             connections: budget(connections),
@@ -115,7 +115,7 @@ impl Broker {
     pub async fn close(&self) {
         self.0.is_closed.send_replace(true);
         let writer = self.0.writer.clone();
-        let _ = spawn_blocking(move || writer.close()).await;
+        let _ = writer.blocking.spawn(move || writer.close()).await;
     }
 }
 
@@ -137,7 +137,7 @@ impl Shared {
 async fn retain(writer: Weak<Writer>, interval: Duration, mut is_closed: watch::Receiver<bool>) {
     while tokio::time::timeout(interval, is_closed.changed()).await.is_err() {
         let Some(writer) = writer.upgrade() else { return };
-        let _ = spawn_blocking(move || writer.trim()).await;
+        let _ = writer.blocking.spawn(move || writer.trim()).await;
     }
 }
 

@@ -8,7 +8,7 @@ use stylus_client::protocol::PartitionId;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot, watch};
 
 use crate::store::{Outcome, Store, Write};
-use crate::{Error, limits};
+use crate::{Blocking, Error, limits};
 
 /// Runs a [`Store`] on a blocking thread, for as long as it has work.
 pub struct Writer {
@@ -18,6 +18,7 @@ pub struct Writer {
     /// Rung after each append. There is one for each partition that has been polled.
     bells: Mutex<BTreeMap<PartitionId, Arc<Notify>>>,
     pub failure: watch::Sender<Option<Error>>,
+    pub blocking: Blocking,
 }
 
 #[derive(Default)]
@@ -34,9 +35,9 @@ struct Caller {
 }
 
 impl Writer {
-    pub fn new(store: Store) -> Self {
+    pub fn new(store: Store, blocking: Blocking) -> Self {
         let failure = watch::Sender::new(None);
-        Self { store: Mutex::new(Some(store)), queue: Mutex::default(), bells: Mutex::default(), failure }
+        Self { store: Mutex::new(Some(store)), queue: Mutex::default(), bells: Mutex::default(), failure, blocking }
     }
 
     /// Queues a write behind all earlier ones. No answer comes if the broker closes first.
@@ -46,7 +47,7 @@ impl Writer {
         queue.jobs.push_back((write, Caller { reply, memory }));
         if !std::mem::replace(&mut queue.is_draining, true) {
             let writer = self.clone();
-            tokio::task::spawn_blocking(move || writer.drain());
+            self.blocking.spawn(move || writer.drain());
         }
         outcome
     }

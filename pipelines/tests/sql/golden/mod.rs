@@ -2,6 +2,7 @@
 
 mod json;
 mod refusals;
+mod restarts;
 mod sketches;
 mod spellings;
 mod volatile;
