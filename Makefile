@@ -16,6 +16,9 @@ test: setup ## Run every test; ARGS=WORD runs those with WORD in their name
 simulate: setup ## Simulate 10,000 seeded runs with faults; SEEDS=17 or SEEDS=0..500 picks others
 	SEEDS=$(or $(SEEDS),0..10000) cargo test $(FLAGS) --test simulation -- --ignored --nocapture
 
+chaos: setup ## Kill, freeze and double real processes under load, and check the results; FAULTS=500, SEED=random
+	CHAOS_FAULTS=$(or $(FAULTS),500) CHAOS_SEED=$(or $(SEED),$$$$) cargo test $(FLAGS) --test e2e chaos:: -- --nocapture
+
 lint: setup ## Check formatting, and run Clippy with warnings denied
 	cargo fmt --all --check
 	cargo clippy $(FLAGS) --all-targets -- -D warnings

@@ -16,7 +16,7 @@ use stylus_operators::groups::{BOUND_COLUMNS, Call, Grouping};
 use stylus_operators::keyed::Keyed;
 use stylus_operators::map::{Map, Projection};
 use stylus_operators::packed::is_packable;
-use stylus_operators::window::{Assignment, Bound, Emission, FixedWindows, Sessions, Side, Windows};
+use stylus_operators::window::{Assignment, Bound, Emission, FixedWindows, RunningTotals, Sessions, Side, Windows};
 
 use super::compile::{Branch, Compiler, describe};
 use super::expression::{Columns, check_packable, checked};
@@ -188,10 +188,9 @@ impl Closing {
     fn operator(self, number: u8, grouping: Grouping) -> Box<dyn Keyed> {
         match self {
             Self::Fixed(column, assignment) => Box::new(FixedWindows::new(number, grouping, column, assignment)),
-            Self::Session(column, gap) => {
-                Box::new(Sessions::new(number, grouping, Some((column, gap)), Emission::AtTheEnd))
-            }
-            Self::Never(ttl) => Box::new(Sessions::new(number, grouping, ttl, Emission::Running)),
+            Self::Session(column, gap) => Box::new(Sessions::new(number, grouping, (column, gap), Emission::AtTheEnd)),
+            Self::Never(None) => Box::new(RunningTotals::new(number, grouping)),
+            Self::Never(Some(ttl)) => Box::new(Sessions::new(number, grouping, ttl, Emission::Running)),
         }
     }
 }

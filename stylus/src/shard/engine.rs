@@ -80,6 +80,12 @@ impl Cut {
     }
 }
 
+impl Piece {
+    pub(super) fn batches(&self) -> &[Batch] {
+        &self.range.batches
+    }
+}
+
 /// The pieces depend only on the log, the range and the definition, so a repeat has the same ones.
 fn split(piece_bytes: usize, range: Range) -> Vec<Range> {
     let mut pieces: Vec<Range> = Vec::new();

@@ -10,6 +10,7 @@
 //! traffic is light and large under backlog. Nothing before `save` ever waits for it or for `upload`.
 //! To stop, intake ends, and each later stage finishes its queue and ends in turn.
 
+mod cadence;
 mod cutter;
 mod engine;
 mod gate;
@@ -20,8 +21,8 @@ mod metrics;
 mod pacer;
 mod recovery;
 mod reset;
-mod search;
 mod salvaged;
+mod search;
 mod steps;
 mod writes;
 
@@ -59,7 +60,7 @@ pub struct Shard {
     pub store: Store,
     /// The shard's own folder on this machine.
     pub folder: PathBuf,
-    /// The time between local checkpoints.
+    /// The longest time between local checkpoints.
     pub checkpoint_every: Duration,
     /// The time between uploads.
     pub upload_every: Duration,

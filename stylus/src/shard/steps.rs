@@ -6,8 +6,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use tokio::time::Instant;
 
 use super::Owner;
+use super::cadence::Cadence;
 use super::cutter::Times;
-use super::engine::{Cut, Engine, Taken};
+use super::engine::{Cut, Engine, Piece, Taken};
 use super::keeper::Save;
 use super::writes::Write;
 use crate::journal::{Step, StepNumber};
@@ -26,12 +27,15 @@ pub(super) async fn process(
     let shard = &owner.shard;
     // One checkpoint at a time. While one is being saved the next is put off, and steps go on.
     let turns = Arc::new(Semaphore::new(1));
-    let mut due = Instant::now() + shard.checkpoint_every;
+    let mut cadence = Cadence::new(shard.checkpoint_every, shard.budget, Instant::now(), engine.last().number > saved);
     // What is left of a cut that was too much for one step.
     let mut rest = None;
     loop {
         let checkpoint = async {
-            tokio::time::sleep_until(due).await;
+            // A timer takes a tick to fire, and a shard that always has a step to take would not wait for it.
+            if cadence.due() > Instant::now() {
+                tokio::time::sleep_until(cadence.due()).await;
+            }
             turns.clone().acquire_owned().await
         };
         let last = engine.last();
@@ -51,9 +55,11 @@ pub(super) async fn process(
         match cut {
             Ok(Some(cut)) => {
                 let (step, pieces) = cut.decoded().await?;
-                let timer = shard.metrics.step_seconds.start_timer();
+                cadence.reading(pieces.iter().flat_map(Piece::batches));
+                let (timer, began) = (shard.metrics.step_seconds.start_timer(), Instant::now());
                 let (taken, left);
                 ((taken, left), engine) = shard.workers.run(move || Ok((engine.take(step, pieces)?, engine))).await?;
+                cadence.worked(began, Instant::now());
                 rest = left.or(rest);
                 timer.observe_duration();
                 times.send_replace(engine.last().times.clone());
@@ -66,7 +72,8 @@ pub(super) async fn process(
             Ok(None) => return Ok(()),
             Err(turn) => {
                 engine = save(owner, engine, turn, &saves).await?;
-                (saved, due) = (engine.last().number, Instant::now() + shard.checkpoint_every);
+                saved = engine.last().number;
+                cadence.saved(Instant::now());
             }
         }
     }

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, LogLevel, Options, WaitForCompactOptions,
-    WriteBatch, WriteOptions,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, DEFAULT_COLUMN_FAMILY_NAME, LogLevel,
+    Options, WaitForCompactOptions, WriteBatch, WriteOptions,
 };
 
 use super::Writes;
@@ -17,6 +17,12 @@ use crate::error::failed;
 
 /// A write batch is a copy of its entries, so large writes go in pieces.
 const WRITE_BATCH_BYTES: usize = 1 << 20;
+/// RocksDB reads no more than this together, and each value that it returns pins a block in memory.
+const KEYS_PER_READ: usize = 32;
+/// Keys are hashed, so every flush overlaps all the older files, and levelled compaction would rewrite those again
+/// and again. This merges runs of like size, four at a time. It is text as the binding cannot set `max_read_amp`.
+const COMPACTION: &str = "compaction_style=kCompactionStyleUniversal;level0_file_num_compaction_trigger=4;\
+    compaction_options_universal={min_merge_width=4;size_ratio=25;max_read_amp=12;max_size_amplification_percent=100}";
 
 /// It has one writer at a time, which [`super::State`] sees to.
 pub(super) struct Database {
@@ -38,7 +44,10 @@ impl Database {
         if let Some(db) = self.opened.get() {
             return Ok(db);
         }
-        let db = DB::open(&options(self.budget), &self.folder).map_err(failed("open the state in", &self.folder))?;
+        let options = options(self.budget).map_err(failed("set up the state in", &self.folder))?;
+        // Reading many keys at once needs a handle on the column family, which only naming it gives.
+        let db = DB::open_cf_with_opts(&options, &self.folder, [(DEFAULT_COLUMN_FAMILY_NAME, options.clone())])
+            .map_err(failed("open the state in", &self.folder))?;
         Ok(self.opened.get_or_init(|| db))
     }
 
@@ -46,17 +55,34 @@ impl Database {
         self.opened.get().map_or(Ok(None), |db| db.get(key).map_err(failed("read the state in", &self.folder)))
     }
 
+    /// Calls `found` with the tag and the value of each key that has one.
+    pub(super) fn get_sorted<T>(&self, keys: &[(Vec<u8>, T)], mut found: impl FnMut(&T, &[u8])) -> Result<()> {
+        let Some(db) = self.opened.get() else { return Ok(()) };
+        let family = db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME).ok_or("it has no column family");
+        let family = family.map_err(failed("read the state in", &self.folder))?;
+        for keys in keys.chunks(KEYS_PER_READ) {
+            for ((_, tag), value) in keys.iter().zip(db.batched_multi_get_cf(family, keys.iter().map(|it| &it.0), true))
+            {
+                if let Some(value) = value.map_err(failed("read the state in", &self.folder))? {
+                    found(tag, &value);
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn write(&self, writes: &Writes) -> Result<()> {
         let mut options = WriteOptions::default();
         // The journal and the input are the write-ahead log.
         options.disable_wal(true);
         let mut batch = WriteBatch::default();
-        for (index, (key, value)) in writes.iter().enumerate() {
-            match value {
-                Some(value) => batch.put(key, value),
-                None => batch.delete(key),
+        let mut writes = writes.sorted();
+        while let Some(write) = writes.next() {
+            match write.value() {
+                Some(value) => batch.put(write.key(), value),
+                None => batch.delete(write.key()),
             }
-            if batch.size_in_bytes() >= WRITE_BATCH_BYTES || index + 1 == writes.len() {
+            if batch.size_in_bytes() >= WRITE_BATCH_BYTES || writes.len() == 0 {
                 let full = std::mem::take(&mut batch);
                 self.created()?.write_opt(full, &options).map_err(failed("write the state in", &self.folder))?;
             }
@@ -79,7 +105,7 @@ impl Database {
     }
 }
 
-fn options(budget: Budget) -> Options {
+fn options(budget: Budget) -> Result<Options, rocksdb::Error> {
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(&Cache::new_lru_cache(budget.block_cache_bytes()));
     table.set_cache_index_and_filter_blocks(true);
@@ -95,6 +121,8 @@ fn options(budget: Budget) -> Options {
     options.set_write_buffer_size(budget.memtable_bytes());
     options.set_max_write_buffer_number(2);
     options.set_compression_type(DBCompressionType::Lz4);
+    // Two may merge at once, so that small files do not pile up behind a long merge.
+    options.set_max_background_jobs(3);
     options.set_max_open_files(256);
     // Every checkpoint copies the MANIFEST, which would otherwise grow to 1 GiB.
     options.set_max_manifest_file_size(1 << 20);
@@ -104,5 +132,5 @@ fn options(budget: Budget) -> Options {
     options.set_max_log_file_size(1 << 20);
     options.set_keep_log_file_num(2);
     options.set_stats_dump_period_sec(0);
-    options
+    options.get_options_from_string(COMPACTION)
 }

@@ -5,22 +5,17 @@
 //! checkpoint, because a full cache spills into it, so recovery never opens it.
 
 mod database;
+mod writes;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use database::Database;
+use writes::{Write, Writes};
 
 use crate::budget::Budget;
 use crate::key_group::KeyGroup;
 use crate::{Error, Result};
-
-/// What the cache spends on an entry, beside its key and value.
-const ENTRY_BYTES: usize = 96;
-
-/// Writes by key; `None` deletes.
-type Writes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
 /// Whose an entry is. It is the first byte of the key in RocksDB.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +30,6 @@ pub enum Scope {
 pub struct State {
     database: Arc<Database>,
     writes: Writes,
-    writes_bytes: usize,
     limit_bytes: usize,
     /// The writes that a [`Snapshot`] holds, and word of whether they reached the database.
     saving: Option<(Arc<Writes>, mpsc::Receiver<()>)>,
@@ -55,7 +49,7 @@ impl State {
     pub fn open(folder: PathBuf, budget: Budget) -> Result<Self> {
         let database = Arc::new(Database::open(folder, budget)?);
         let limit_bytes = budget.cache_bytes();
-        Ok(Self { database, writes: Writes::new(), writes_bytes: 0, limit_bytes, saving: None, settles: false })
+        Ok(Self { database, writes: Writes::default(), limit_bytes, saving: None, settles: false })
     }
 
     /// Makes each checkpoint wait for RocksDB's own threads, whose timing otherwise decides which files it has.
@@ -66,31 +60,45 @@ impl State {
     /// The value under `key`.
     pub fn get(&self, scope: Scope, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let key = scope.key(key);
-        match self.writes.get(&key).or_else(|| self.saving.as_ref()?.0.get(&key)) {
-            Some(written) => Ok(written.clone()),
+        match self.cached(&key) {
+            Some(write) => Ok(write.value().map(Vec::from)),
             None => self.database.get(&key),
         }
     }
 
+    /// The value under each key. It is faster than a [`get`](Self::get) for each, the more so the closer they lie.
+    pub fn get_many<'a>(&self, keys: impl IntoIterator<Item = (Scope, &'a [u8])>) -> Result<Vec<Option<Vec<u8>>>> {
+        let (mut values, mut missing) = (Vec::new(), Vec::new());
+        for (index, (scope, key)) in keys.into_iter().enumerate() {
+            let key = scope.key(key);
+            let cached = self.cached(&key);
+            values.push(cached.and_then(Write::value).map(Vec::from));
+            missing.extend(cached.is_none().then_some((key, index)));
+        }
+        missing.sort_unstable();
+        self.database.get_sorted(&missing, |&index, value| values[index] = Some(value.to_vec()))?;
+        Ok(values)
+    }
+
+    fn cached(&self, key: &[u8]) -> Option<&Write> {
+        self.writes.get(key).or_else(|| self.saving.as_ref()?.0.get(key))
+    }
+
     /// Sets the value under `key`.
     pub fn put(&mut self, scope: Scope, key: &[u8], value: Vec<u8>) -> Result<()> {
-        self.write(scope.key(key), Some(value))
+        self.write(&scope.key(key), Some(&value))
     }
 
     /// Removes the value under `key`.
     pub fn delete(&mut self, scope: Scope, key: &[u8]) -> Result<()> {
-        self.write(scope.key(key), None)
+        self.write(&scope.key(key), None)
     }
 
-    fn write(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) -> Result<()> {
-        let key_bytes = key.len();
-        let cost = |value: &Option<Vec<u8>>| ENTRY_BYTES + key_bytes + value.as_ref().map_or(0, Vec::capacity);
-        self.writes_bytes += cost(&value);
-        self.writes_bytes -= self.writes.insert(key, value).as_ref().map_or(0, cost);
-        if self.writes_bytes > self.limit_bytes {
+    fn write(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        self.writes.insert(key, value);
+        if self.writes.memory_bytes() > self.limit_bytes {
             self.wait_for_snapshot()?;
-            let writes = self.take_writes();
-            self.database.write(&writes)?;
+            self.database.write(&std::mem::take(&mut self.writes))?;
         }
         Ok(())
     }
@@ -98,15 +106,10 @@ impl State {
     /// Freezes the writes so far. Nothing else reaches the database until the snapshot is saved.
     pub(crate) fn snapshot(&mut self) -> Result<Snapshot> {
         self.wait_for_snapshot()?;
-        let writes = Arc::new(self.take_writes());
+        let writes = Arc::new(std::mem::take(&mut self.writes));
         let (saved, heard) = mpsc::channel();
         self.saving = Some((writes.clone(), heard));
         Ok(Snapshot { database: self.database.clone(), writes, saved, settles: self.settles })
-    }
-
-    fn take_writes(&mut self) -> Writes {
-        self.writes_bytes = 0;
-        std::mem::take(&mut self.writes)
     }
 
     fn wait_for_snapshot(&mut self) -> Result<()> {

@@ -49,7 +49,14 @@ impl World {
         let weights = Fault::ALL.iter().map(|&fault| (fault, [0, 1, 1, 3][random.usize(..4)])).collect();
         let storm = Duration::from_millis(STORM_MILLIS[random.usize(..STORM_MILLIS.len())]);
         let state = State { random, trace: 0, events: 0, line: String::new(), fired: BTreeMap::new(), finding: None };
-        Arc::new(Self { setup, began: Instant::now(), storm, weights, state: Mutex::new(state), has_finding: Notify::new() })
+        Arc::new(Self {
+            setup,
+            began: Instant::now(),
+            storm,
+            weights,
+            state: Mutex::new(state),
+            has_finding: Notify::new(),
+        })
     }
 
     pub fn draw(&self, range: RangeInclusive<u64>) -> u64 {

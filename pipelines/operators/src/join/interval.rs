@@ -195,9 +195,7 @@ impl Keyed for IntervalJoin {
                 open.add(side, row);
             })?;
         }
-        let rest =
-            (taken < parcel.len()).then(|| Parcel { batch: parcel.batch.slice(taken, parcel.len() - taken), ..parcel });
-        Ok((Work::on(0, Some(candidates.select(&passed)?.batch)), rest))
+        Ok((Work::on(0, Some(candidates.select(&passed)?.batch)), parcel.split_at(taken).1))
     }
 
     fn fire(&mut self, clocks: &[Timestamp], draining: bool, state: &mut State) -> Result<Option<Work>> {

@@ -54,6 +54,12 @@ impl Parcel {
         })
     }
 
+    /// The first `rows` rows at most, and any others.
+    pub(crate) fn split_at(self, rows: usize) -> (Self, Option<Self>) {
+        let part = |from, to| Self { label: self.label, batch: self.batch.slice(from, to - from) };
+        (part(0, rows.min(self.len())), (rows < self.len()).then(|| part(rows, self.len())))
+    }
+
     /// The rows split by where their key groups go, in the order of those places.
     pub(crate) fn split<P: Ord>(
         &self,

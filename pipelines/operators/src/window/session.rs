@@ -1,5 +1,5 @@
-//! `GROUP BY` a `SESSION`, and `GROUP BY` with no window. A running total is a session that is emitted
-//! whenever it changes: its gap is its time to live, or it never ends.
+//! `GROUP BY` a `SESSION`, and running totals with a time to live. Such a total is a session that is emitted
+//! whenever it changes, and its gap is its time to live.
 //!
 //! The rows of a batch are totalled into pieces of sessions, whose accumulator states are packed. A key's
 //! entry only collects them; they are merged for many sessions at once, when a total is needed.
@@ -37,7 +37,7 @@ pub struct Sessions {
     number: u8,
     grouping: Grouping,
     /// The input's time column, and the gap in microseconds.
-    time: Option<(usize, i64)>,
+    time: (usize, i64),
     emission: Emission,
     entries: Entries<Open>,
     starts: Starts,
@@ -121,8 +121,8 @@ impl Entry for Open {
 }
 
 impl Sessions {
-    pub fn new(number: u8, grouping: Grouping, time: Option<(usize, i64)>, emission: Emission) -> Self {
-        let stretch_micros = time.map_or(0, |(_, gap)| gap / 8).max(1_000_000);
+    pub fn new(number: u8, grouping: Grouping, time: (usize, i64), emission: Emission) -> Self {
+        let stretch_micros = (time.1 / 8).max(1_000_000);
         let starts = Starts { stretch_micros, counts: BTreeMap::new() };
         Self { number, grouping, time, emission, entries: Entries::new(number), starts }
     }
@@ -130,11 +130,9 @@ impl Sessions {
     /// Each row's piece, and each piece's first row, start and end.
     fn pieces(&self, rows: &RecordBatch, keys: &Packed) -> (Vec<usize>, Vec<(usize, i64, i64)>) {
         let numbers = Keys::new().number(keys);
-        let reach = |row: usize, times: Option<(&[i64], i64)>| {
-            times.map_or((i64::MIN, i64::MAX), |(it, gap)| (it[row], it[row] + gap))
-        };
-        let times = self.time.map(|(column, gap)| (rows::times(rows, column), gap));
-        let mut order: Vec<_> = numbers.iter().enumerate().map(|(row, &key)| (key, reach(row, times), row)).collect();
+        let (times, gap) = (rows::times(rows, self.time.0), self.time.1);
+        let reach = |row: usize| (times[row], times[row] + gap);
+        let mut order: Vec<_> = numbers.iter().enumerate().map(|(row, &key)| (key, reach(row), row)).collect();
         order.sort_unstable();
         let (mut of_rows, mut pieces) = (vec![0; rows.num_rows()], Vec::<(usize, i64, i64)>::new());
         for (key, (start, end), row) in order {
@@ -191,17 +189,16 @@ impl Sessions {
 
 impl Keyed for Sessions {
     fn clocks(&self, sides: &[Time]) -> Vec<Timestamp> {
-        vec![self.time.map_or(Timestamp::MIN, |(column, _)| sides[0].watermarks[column])]
+        vec![sides[0].watermarks[self.time.0]]
     }
 
-    fn push(&mut self, _side: usize, mut rows: Rows, gate: &mut Gate, context: &mut Context<'_>) -> Result<()> {
-        if let Some((column, gap)) = self.time {
-            // A drain ends sessions, but leaves running totals as they are.
-            let end = |time: Timestamp| {
-                if self.emission == Emission::Running { Timestamp::MIN } else { Timestamp(time.0 + gap) }
-            };
-            rows = gate.admit(rows, (column, 0), end, context)?;
-        }
+    fn push(&mut self, _side: usize, rows: Rows, gate: &mut Gate, context: &mut Context<'_>) -> Result<()> {
+        let (column, gap) = self.time;
+        // A drain ends sessions, but leaves running totals as they are.
+        let end = |time: Timestamp| {
+            if self.emission == Emission::Running { Timestamp::MIN } else { Timestamp(time.0 + gap) }
+        };
+        let rows = gate.admit(rows, (column, 0), end, context)?;
         if rows.len() == 0 {
             return Ok(());
         }

@@ -9,18 +9,25 @@ pub struct Series {
     pub runs: Vec<Usage>,
 }
 
-struct Spread {
-    least: f64,
-    median: f64,
-    most: f64,
+pub struct Spread {
+    pub least: f64,
+    pub median: f64,
+    pub most: f64,
+}
+
+impl Spread {
+    /// Of at least one value.
+    pub fn of(values: impl IntoIterator<Item = f64>) -> Self {
+        let mut values: Vec<_> = values.into_iter().collect();
+        values.sort_by(f64::total_cmp);
+        let last = values.len() - 1;
+        Self { least: values[0], median: values[last / 2].midpoint(values[last.div_ceil(2)]), most: values[last] }
+    }
 }
 
 impl Series {
     fn spread(&self, figure: impl Fn(&Usage) -> f64) -> Spread {
-        let mut values: Vec<_> = self.runs.iter().map(figure).collect();
-        values.sort_by(f64::total_cmp);
-        let last = values.len() - 1;
-        Spread { least: values[0], median: values[last / 2].midpoint(values[last.div_ceil(2)]), most: values[last] }
+        Spread::of(self.runs.iter().map(figure))
     }
 
     fn seconds(&self) -> Spread {

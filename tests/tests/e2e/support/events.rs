@@ -28,12 +28,17 @@ impl Event {
 /// Five events a second over 20 names. One in ten trails by up to three minutes, so some are late and
 /// some only nearly. Times are whole seconds, so many fall exactly on a window's end or a watermark.
 pub fn disordered(seed: u64, count: usize) -> Vec<Event> {
+    endless(seed).take(count).collect()
+}
+
+/// The same, without end.
+pub fn endless(seed: u64) -> impl Iterator<Item = Event> {
     let mut random = fastrand::Rng::with_seed(seed);
-    let event = |id: usize| {
+    let event = move |id: usize| {
         let delay = if random.u8(..10) == 0 { random.i64(0..180) } else { random.i64(0..5) };
         Event::new(id, id as i64 / 5 - delay, &format!("name-{}", random.u8(..20)), random.i64(-20..100))
     };
-    (0..count).map(event).collect()
+    (0..).map(event)
 }
 
 /// An event for each partition, so much later that every other window closes while its own stays open.

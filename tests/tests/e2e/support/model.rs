@@ -1,6 +1,6 @@
 //! The late rule and one-minute windows, a record at a time, with nothing of the product in them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -9,6 +9,7 @@ use super::events::{Event, time};
 pub const LATENESS: i64 = 30;
 const MINUTE: i64 = 60;
 
+#[derive(Default)]
 pub struct Model {
     /// The greatest event time in each partition.
     greatest: Vec<i64>,
@@ -18,11 +19,13 @@ pub struct Model {
     /// The count and the sum, by window start and name.
     windows: BTreeMap<(i64, String), (i64, i64)>,
     late: Vec<Value>,
+    /// The ids of the events below their watermark, filtered or not.
+    stragglers: BTreeSet<usize>,
 }
 
 impl Model {
     pub fn new(partitions: usize) -> Self {
-        Self { greatest: vec![0; partitions], records: 0, floor: 0, windows: BTreeMap::new(), late: Vec::new() }
+        Self { greatest: vec![0; partitions], ..Self::default() }
     }
 
     pub fn of(partitions: usize, events: &[Event]) -> Self {
@@ -40,6 +43,7 @@ impl Model {
             let watermark = (self.greatest[partition] - LATENESS).max(self.floor);
             self.greatest[partition] = self.greatest[partition].max(event.seconds);
             self.records += 1;
+            self.stragglers.extend((event.seconds < watermark).then_some(event.id));
             let start = event.seconds - event.seconds % MINUTE;
             if !filter(event) {
                 continue;
@@ -65,6 +69,11 @@ impl Model {
     /// The ids of the late events.
     pub fn late(&self) -> &[Value] {
         &self.late
+    }
+
+    /// Whether an event is late for a join, which is sooner than for a window.
+    pub fn is_straggler(&self, event: &Event) -> bool {
+        self.stragglers.contains(&event.id)
     }
 
     /// The rows of the node `totals`, once every window has closed.

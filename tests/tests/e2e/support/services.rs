@@ -18,7 +18,12 @@ impl<'a> Services<'a> {
 
     /// A broker that is ready, so that client commands find it.
     pub fn broker(&self) -> Process {
-        ready(self.project.spawn(&format!("broker --listen {} --http 127.0.0.1:0", self.address)))
+        ready(self.starting_broker())
+    }
+
+    /// A broker that has only just been started.
+    pub fn starting_broker(&self) -> Process {
+        self.project.spawn(&format!("broker --listen {} --http 127.0.0.1:0", self.address))
     }
 
     /// A shard that has only just been started.

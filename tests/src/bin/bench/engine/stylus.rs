@@ -12,7 +12,7 @@ use crate::workload::{EVENTS_FILE, Workload};
 
 /// The data folder with the events in its log. Only copies of it are run.
 const LOADED: &str = "loaded";
-const DATA: &str = "data";
+pub const DATA: &str = "data";
 
 /// What one run does, for a shell in the workload's folder.
 pub const BY_HAND: &str = "rm -rf data && cp -r loaded data && sync && ../../stylus run --drain --data data";
@@ -23,7 +23,7 @@ pub struct Stylus {
 }
 
 impl Stylus {
-    fn command(&self, folder: &Path, data: &str, arguments: &[&str]) -> Command {
+    pub fn command(&self, folder: &Path, data: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
         command.args(arguments).args(["--data", data]).current_dir(folder);
         for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"STYLUS_")) {

@@ -2,6 +2,7 @@
 
 mod hop_overlap;
 mod open_join;
+mod recovery;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
@@ -15,7 +16,7 @@ use crate::options::Options;
 use crate::report::Series;
 use crate::workload::EVENTS_FILE;
 
-pub const ALL: &[Solo] = &[open_join::SOLO, hop_overlap::SOLO];
+pub const ALL: &[Solo] = &[open_join::SOLO, hop_overlap::SOLO, recovery::SOLO];
 
 /// 2025-01-01T00:00:00Z.
 const START_MS: u64 = 1_735_689_600_000;

@@ -1,0 +1,55 @@
+//! Real processes under a steady load and overlapping faults still give the exact answer.
+//!
+//! `make chaos` is this test with more faults. The seed fixes the events and the order of the faults; where
+//! each lands in a step is up to the machine.
+
+mod answer;
+mod fault;
+mod fleet;
+mod load;
+mod service;
+
+use std::time::{Duration, Instant};
+
+use self::fault::{Fault, Tally};
+use self::fleet::Fleet;
+use self::load::Load;
+use crate::support::project::Project;
+
+const SHORT_RUN_FAULTS: u64 = 40;
+const LONGEST_GAP_MS: u64 = 250;
+
+#[test]
+fn results_are_exact_through_every_kind_of_fault() {
+    let (seed, faults) = (setting("CHAOS_SEED", 1), setting("CHAOS_FAULTS", SHORT_RUN_FAULTS));
+    println!("chaos: seed {seed}, at least {faults} faults");
+    let (mut random, mut tally, start) = (fastrand::Rng::with_seed(seed), Tally::default(), Instant::now());
+    let project = Project::new(&answer::pipeline());
+    let mut fleet = Fleet::start(&project);
+    let load = Load::start(&project, fleet.address(), seed);
+    fleet.settle();
+    let follower = project.spawn(&format!("consume totals --follow --broker {}", fleet.address()));
+
+    while !tally.is_enough(faults) {
+        for fault in Fault::round(&mut random) {
+            fault.strike(&mut fleet, &mut random.fork(), &mut tally);
+            // This only spreads the faults over the stages of a step. No outcome depends on it.
+            fleet.tend_for(Duration::from_millis(random.u64(..LONGEST_GAP_MS)));
+        }
+        // Otherwise a slow machine could leave all the work until the faults are over.
+        fleet.settle();
+        println!("{:>5} faults after {:.0} s", tally.total(), start.elapsed().as_secs_f64());
+    }
+    println!("\n{tally}\n{} copies were fenced.", fleet.fenced());
+
+    let answer = answer::Answer::of(load.finish());
+    answer.await_all(&project, &follower);
+    // With the shards stopped, no surplus row can come after the check.
+    let _broker = fleet.stop_shards();
+    answer.assert_exact(&project, &follower);
+}
+
+fn setting(variable: &str, default: u64) -> u64 {
+    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{variable} takes a whole number, not {text:?}"));
+    std::env::var(variable).map_or(default, parse)
+}
