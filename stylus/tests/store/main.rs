@@ -4,7 +4,7 @@
 
 mod gate;
 mod ledger;
-#[path = "../intake/rig.rs"]
+#[path = "../shard/rig.rs"]
 #[allow(dead_code, reason = "shared with the tests of a shard")]
 mod rig;
 mod site;
