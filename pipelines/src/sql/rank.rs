@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType;
 use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_common::{Column, ScalarValue};
+use datafusion_expr::expr::InList;
 use datafusion_expr::utils::split_conjunction;
 use datafusion_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Window, cast};
 use stylus_operators::keyed::Keyed;
@@ -46,19 +47,30 @@ impl Limits {
 }
 
 fn upper_bound(condition: &Expr) -> Option<(&Column, i64)> {
+    if let Expr::InList(InList { expr, list, negated: false }) = condition {
+        let bounds: Option<Vec<_>> = list.iter().map(whole_number).collect();
+        return Some((expr.try_as_col()?, bounds?.into_iter().max()?));
+    }
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
     if *op == Operator::Or {
         let ((column, one), (same, other)) = (upper_bound(left)?, upper_bound(right)?);
         return (column == same).then_some((column, one.max(other)));
     }
     let (column, operator, bound) = match (left.as_ref(), right.as_ref()) {
-        (Expr::Column(column), Expr::Literal(ScalarValue::Int64(Some(bound)), _)) => (column, *op, *bound),
-        (Expr::Literal(ScalarValue::Int64(Some(bound)), _), Expr::Column(column)) => (column, op.swap()?, *bound),
+        (Expr::Column(column), bound) => (column, *op, whole_number(bound)?),
+        (bound, Expr::Column(column)) => (column, op.swap()?, whole_number(bound)?),
         _ => return None,
     };
     match operator {
         Operator::Eq | Operator::LtEq => Some((column, bound)),
         Operator::Lt => Some((column, bound.saturating_sub(1))),
+        _ => None,
+    }
+}
+
+fn whole_number(expression: &Expr) -> Option<i64> {
+    match expression {
+        Expr::Literal(ScalarValue::Int64(number), _) => *number,
         _ => None,
     }
 }
