@@ -1,7 +1,6 @@
 //! How a command ends: 0 done, 1 failed, 2 wrong usage or file.
 
 use std::io::Write;
-use std::process::ExitCode;
 use std::{fmt, io};
 
 use stylus_client::Error::Refused;
@@ -26,16 +25,25 @@ pub(crate) fn usage(message: impl Into<String>) -> anyhow::Error {
     Usage(message.into()).into()
 }
 
+/// Ends the process. An ordinary exit would run RocksDB's static destructors under threads that may still use them.
+#[expect(unsafe_code, reason = "`_exit` has no safe wrapper")]
+pub(crate) fn end(label: &str, outcome: anyhow::Result<()>) -> ! {
+    let status = status(label, outcome);
+    let _ = io::stdout().flush();
+    // SAFETY: it takes an integer and does not return.
+    unsafe { libc::_exit(status.into()) }
+}
+
 /// Prints the error, if any.
-pub(crate) fn status(label: &str, outcome: anyhow::Result<()>) -> ExitCode {
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
+fn status(label: &str, outcome: anyhow::Result<()>) -> u8 {
+    let Err(error) = outcome else { return 0 };
     // With standard error closed there is nobody to tell.
     let _ = io::stderr().write_all(format!("{label}: error: {error:#}\n").as_bytes());
     let is_refusal = error.is::<Usage>()
         || error.is::<stylus_pipelines::Error>()
         || matches!(error.downcast_ref(), Some(stylus::Error::Refused(_) | stylus::Error::Log(Refused(_))))
         || matches!(error.downcast_ref(), Some(Refused(_)));
-    ExitCode::from(if is_refusal { REFUSED } else { 1 })
+    if is_refusal { REFUSED } else { 1 }
 }
 
 /// Prints a command's result. A reader that has stopped reading, as `head` does, is no error.

@@ -13,20 +13,18 @@ mod project;
 mod run;
 mod transfer;
 
-use std::process::ExitCode;
-
 use clap::Parser;
 use cli::{Cli, Command};
 
 /// Runs the command line of this process.
-pub fn main() -> ExitCode {
+pub fn main() -> ! {
     let cli = Cli::parse();
     let label = match &cli.command {
         Command::Broker(_) => "broker".into(),
         Command::Node(options) => format!("{}/{}", options.name, options.shard),
         _ => "stylus".into(),
     };
-    exit::status(&label, process::run(label.clone(), move || dispatch(cli)))
+    exit::end(&label, process::run(label.clone(), move || dispatch(cli)))
 }
 
 async fn dispatch(Cli { common, command }: Cli) -> anyhow::Result<()> {

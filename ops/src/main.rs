@@ -1,5 +1,5 @@
 //! The `stylus` binary.
 
-fn main() -> std::process::ExitCode {
+fn main() {
     stylus_ops::main()
 }

@@ -60,6 +60,8 @@ pub struct Entry {
     pub is_aside: bool,
     /// Under at-least-once state, where reading starts again if no later entry saves the position.
     pub resume: Option<Step>,
+    /// It is a reset that keeps state which no step of this journal made.
+    pub is_carried: bool,
 }
 
 /// Whatever a step depends on that is not a function of the records and the state.
@@ -261,6 +263,7 @@ impl Entry {
             differing: self.differing,
             is_aside: false,
             resume: None,
+            is_carried: false,
         };
         // A changed definition may have left streams behind.
         next.times.retain(|stream, _| next.step.inputs.contains_key(stream));

@@ -9,7 +9,9 @@ use crate::{Epoch, LogId, Offset};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Error {
     /// Stop: the journal has a newer owner, who sees whatever this one committed before the claim.
-    #[error("{journal} was claimed by epoch {newest}, so epoch {epoch} must stop; run one copy of each shard")]
+    #[error(
+        "{journal} was claimed by epoch {newest}, so epoch {epoch} must stop: another copy of the shard has started, or a reset has run"
+    )]
     Fenced {
         /// The journal.
         journal: PartitionId,

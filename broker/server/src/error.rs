@@ -4,7 +4,7 @@
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// Another broker has the folder. Use that one, or wait for it to end.
-    #[error("another broker is using the data folder; connect to that one, stop it, or choose another folder")]
+    #[error("another broker is using the data folder; stop it, or choose another folder")]
     Locked,
     /// Acknowledged data is not as it was written. Nothing has been cut or deleted.
     #[error("{file} is damaged at byte {position}: {fault}; check the disk, stop the broker and run `stylus verify`")]

@@ -60,6 +60,9 @@ pub(crate) async fn run(project: &Project, options: cli::Checkpoints) -> anyhow:
     {
         tracing::warn!("cannot tell which checkpoints are usable: {error:#}");
     }
+    if store_fault.is_none() && listed.iter().all(|it| it.place != "store") {
+        tracing::warn!("the store at {store} has no checkpoint of node `{}`", node.name);
+    }
     let listing = Listing { node: &node.name, checkpoints: listed.iter().map(Listed::row).collect() };
     exit::print(&if options.json { serde_json::to_string(&listing)? + "\n" } else { listing.table() })?;
     let damaged: Vec<_> = listing.checkpoints.iter().filter(|row| !row.damage.is_empty()).collect();
@@ -69,7 +72,11 @@ pub(crate) async fn run(project: &Project, options: cli::Checkpoints) -> anyhow:
     match store_fault {
         Some(error) => Err(error.into()),
         None if damaged.is_empty() => Ok(()),
-        None => bail!("node `{}` has {}", node.name, table::count(damaged.len() as u64, "damaged checkpoint")),
+        None => bail!(
+            "node `{}` has {}. A shard passes over those, and replaces them as it runs",
+            node.name,
+            table::count(damaged.len() as u64, "damaged checkpoint")
+        ),
     }
 }
 

@@ -142,7 +142,8 @@ fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> 
 }
 
 fn semantics(value: Value<'_>) -> Result<Semantics, Error> {
-    let table = value.table()?;
+    let form = "expected a table such as { state = \"exactly-once\", output = \"at-least-once\" }";
+    let table = value.table().map_err(|_| value.error(form))?;
     table.allow(&["state", "output"], &[])?;
     let guarantee =
         |key| table.or(key, Guarantee::default(), |it| it.one_of(&Guarantee::ALL.map(|it| (it.name(), it))));

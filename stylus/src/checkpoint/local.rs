@@ -154,6 +154,14 @@ impl Local {
         stale.into_iter().try_for_each(|name| self.discard(name))
     }
 
+    /// Removes all but `kept` and this epoch's work. A log that lost data may have left later epochs behind.
+    pub(crate) fn clear_but(&self, kept: Name) -> Result<()> {
+        self.list()?.into_iter().filter(|name| *name != kept).try_for_each(|name| self.discard(name))?;
+        let work = self.root.join("work");
+        let others = names(&work)?.into_iter().map(|name| work.join(name)).filter(|path| *path != self.work());
+        others.into_iter().try_for_each(|path| remove(&path))
+    }
+
     /// Moves a checkpoint away first, so that a kill leaves no half of one to be taken for damage.
     fn discard(&self, name: Name) -> Result<()> {
         let (path, old) = (self.path(name), self.work().join("old"));

@@ -51,7 +51,7 @@ pub(super) struct Cutter {
     pacer: Pacer,
     /// The lane that is offered room first, so that none starves.
     turn: usize,
-    /// A shard's first step is taken even if it reads nothing, to publish its watermarks.
+    /// A new shard with no partition of some input takes a step that reads nothing, to publish its watermarks.
     is_new: bool,
 }
 
@@ -61,13 +61,15 @@ impl Cutter {
         // An input that a changed definition added has missed the drains so far.
         let drained = last.inputs.values().map(|reading| reading.drained).min().unwrap_or_default();
         let reading = |input: &Input| last.inputs.get(&input.stream.name).cloned();
-        let readings: Vec<_> = node
-            .inputs
-            .iter()
-            .map(|input| reading(input).unwrap_or(Reading { drained, ..Reading::default() }))
-            .collect();
+        let unread = |input: usize| {
+            let places = lanes.iter().filter(|lane| lane.input == input && last.inputs.is_empty());
+            let places = places.map(|lane| (lane.id.partition, lane.place.clone())).collect();
+            Reading { drained, places, ..Reading::default() }
+        };
+        let readings: Vec<_> =
+            node.inputs.iter().enumerate().map(|(at, input)| reading(input).unwrap_or_else(|| unread(at))).collect();
         let borrowed = readings.iter().map(|reading| reading.borrowed).collect();
-        let is_new = last.inputs.is_empty();
+        let is_new = last.inputs.is_empty() && readings.iter().any(|reading| reading.places.is_empty());
         let (gate, pacer) = (Gate::new(&lanes), Pacer::new(lanes.len(), budget.lead_bytes()));
         Self { node, budget, lanes, next_drain: NextDrain::Unknown, borrowed, readings, gate, pacer, turn: 0, is_new }
     }

@@ -75,6 +75,7 @@ pub struct Shard {
 }
 
 /// A shard that holds the newest epoch of its journal, as far as it knows.
+#[derive(Clone)]
 struct Owner {
     shard: Shard,
     journal: PartitionId,
@@ -82,6 +83,8 @@ struct Owner {
     claim: Claim,
     local: Local,
     remote: Remote,
+    /// A person has accepted that the log may have lost steps.
+    is_resetting: bool,
 }
 
 impl Shard {
@@ -122,7 +125,8 @@ impl Shard {
         let claim = self.log.claim(journal.clone()).await?;
         let folder = self.folder.clone();
         let local = self.workers.run(move || Local::open(folder, claim.epoch)).await?;
-        Ok(Owner { journal, log_id: self.log.id().await?, claim, local, remote: self.remote(), shard: self })
+        let (log_id, remote) = (self.log.id().await?, self.remote());
+        Ok(Owner { journal, log_id, claim, local, remote, shard: self, is_resetting: false })
     }
 
     /// The shard's partitions of `input`, each with its writer's journal and its extent.

@@ -70,14 +70,24 @@ async fn check_definition(shard: &Shard, last: &Entry) -> Result<()> {
         return Ok(());
     }
     let (node, remote, log) = (&shard.node.name, shard.remote(), shard.log.id().await?);
-    let Some(name) = remote.list().await?.into_iter().rfind(|name| name.log == log && name.step == last.number) else {
-        return Err(Error::Refused(format!(
-            "node `{node}` has changed, but it was not stopped at an uploaded checkpoint. Start it as it was, stop \
-             it with Ctrl-C or SIGTERM and then change it; or run `stylus reset {node}`, which drops its state \
-             and keeps its position"
-        )));
+    let uploaded = async {
+        let name = remote.list().await?.into_iter().rfind(|name| name.log == log && name.step == last.number);
+        let Some(name) = name else { return Ok(None) };
+        remote.manifest(name).await.map(Some)
     };
-    check_layout(shard, &remote.manifest(name).await?.layout)
+    let why = match uploaded.await {
+        Ok(Some(manifest)) => return check_layout(shard, &manifest.layout),
+        Ok(None) => "it was not stopped at an uploaded checkpoint".into(),
+        Err(Error::Damaged(cause)) => format!("its last upload is damaged ({cause})"),
+        Err(Error::Failed(cause)) => {
+            return Err(Error::Failed(format!("node `{node}` has changed, so it needs its last upload: {cause}")));
+        }
+        Err(other) => return Err(other),
+    };
+    Err(Error::Refused(format!(
+        "node `{node}` has changed, but {why}. Start it as it was, stop it with Ctrl-C or SIGTERM and then change it; \
+         or run `stylus reset {node}`, which drops its state and keeps its position"
+    )))
 }
 
 pub(super) fn check_layout(shard: &Shard, stored: &str) -> Result<()> {

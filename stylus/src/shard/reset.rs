@@ -14,30 +14,48 @@ use crate::{Error, Result, Timestamp, log};
 /// Lets all the `shards` of a node go on, from their positions or else from the oldest records that the
 /// log has. Running copies are fenced. With `keep_state` each keeps its state, even that of another log.
 pub async fn reset(shards: Vec<(Shard, Box<dyn Processor>)>, keep_state: bool) -> Result<()> {
-    let mut owners = Vec::new();
-    // All are fenced first, so that none is still sending rows to one that has been reset.
-    for (shard, processor) in shards {
+    // What would refuse or fail for all must do so before any copy is fenced or any state is dropped.
+    for (shard, _) in &shards {
         shard.prepare().await?;
-        if let Some(last) = Entry::last(shard.log.as_ref(), &shard.node.journal_of(shard.number)).await? {
-            recovery::check_journal(&shard, &last)?;
+        shard.remote().list().await?;
+        if keep_state {
+            recovery::check_may_start(shard).await?;
+        } else if let Some(last) = Entry::last(shard.log.as_ref(), &shard.node.journal_of(shard.number)).await? {
+            recovery::check_journal(shard, &last)?;
         }
-        owners.push((shard.claim().await?, processor));
     }
+    // All are fenced first, so that none is still sending rows to one that has been reset.
+    let mut owners = Vec::new();
+    for (shard, processor) in shards {
+        owners.push((Owner { is_resetting: true, ..shard.claim().await? }, processor));
+    }
+    let mut done = Vec::new();
     for (owner, processor) in owners {
-        let node = &owner.shard.node.name;
-        reset_shard(&owner, processor, keep_state).await.map_err(|error| match error {
-            Error::Log(cause @ (stylus_client::Error::Expired { .. } | stylus_client::Error::Lost { .. })) => {
-                Error::Refused(format!(
-                    "the state of node `{node}` cannot be rebuilt: {cause}. `stylus reset {node}` goes on without it"
-                ))
-            }
-            other => other,
-        })?;
+        let saved = reset_shard(&owner, processor, keep_state).await;
+        if saved.is_err() && !done.is_empty() {
+            tracing::error!("only the shards before {} were reset; repeat the reset before they run", done.len());
+        }
+        done.push((saved.map_err(|error| with_advice(error, &owner.shard.node.name))?, owner));
+    }
+    for (saved, owner) in done {
+        let warn = |_: &Error| tracing::error!("every shard was reset, but not all are uploaded; repeat the reset");
+        keeper::upload_one(&owner, &saved).await.inspect_err(warn)?;
     }
     Ok(())
 }
 
-async fn reset_shard(owner: &Owner, processor: Box<dyn Processor>, keep_state: bool) -> Result<()> {
+fn with_advice(error: Error, node: &str) -> Error {
+    match error {
+        Error::Log(cause @ (stylus_client::Error::Expired { .. } | stylus_client::Error::Lost { .. })) => {
+            Error::Refused(format!(
+                "the state of node `{node}` cannot be rebuilt: {cause}. `stylus reset {node}` goes on without it"
+            ))
+        }
+        other => other,
+    }
+}
+
+async fn reset_shard(owner: &Owner, processor: Box<dyn Processor>, keep_state: bool) -> Result<Saved> {
     let (shard, (last, has_lost_end)) = (&owner.shard, salvaged::last_entry(owner).await?);
     let (snapshot, writes) = match last {
         last if has_lost_end => {
@@ -70,20 +88,21 @@ async fn reset_shard(owner: &Owner, processor: Box<dyn Processor>, keep_state: b
         last = entry;
     }
     let saved = Save::start(owner, snapshot, last, None).publish(owner, Vec::new()).await?;
-    owner.local.keep_only(&[saved.manifest.name()])?;
-    keeper::upload_one(owner, &saved).await
+    owner.local.clear_but(saved.manifest.name())?;
+    Ok(saved)
 }
 
 /// A step that no earlier checkpoint leads to.
 async fn new_base(owner: &Owner, before: &Entry, keep_state: bool) -> Result<Vec<Write>> {
     let entry = before.next(&owner.shard.node, owner.claim.epoch, step(&owner.shard, &before.step, keep_state).await?);
-    Ok(vec![Write { entry: Entry { base: entry.number, pending: before.pending, ..entry }, appends: Vec::new() }])
+    let entry = Entry { base: entry.number, pending: before.pending, is_carried: keep_state, ..entry };
+    Ok(vec![Write { entry, appends: Vec::new() }])
 }
 
-/// Whether the last step is a reset that was killed before this log had any checkpoint.
+/// Whether the last step is a reset that carried state and was killed before this log had any checkpoint.
 async fn is_half_carried(owner: &Owner, last: &Entry) -> Result<bool> {
     let ours = |names: &[Name]| names.iter().copied().filter(|name| name.log == owner.log_id).collect();
-    Ok(last.base == last.number && owner.search(ours).await?.saved.is_none())
+    Ok(last.is_carried && owner.search(ours).await?.complete()?.is_none())
 }
 
 /// Forgets the clocks of the operators, which a changed query may read differently. What they knew of a
@@ -112,10 +131,11 @@ async fn from_another_log(owner: &Owner) -> Result<Saved> {
         names.sort();
         names
     });
-    let search = search.await?;
     let nothing = || Error::Refused(format!("node `{}` has no state to keep", owner.shard.node.name));
-    let saved = search.saved.ok_or_else(|| search.store_fault.unwrap_or_else(nothing))?;
+    let saved = search.await?.complete()?.ok_or_else(nothing)?;
     recovery::check_layout(&owner.shard, &saved.manifest.layout)?;
+    let Name { log, step, .. } = saved.manifest.name();
+    tracing::info!("shard {} keeps the state of step {step} of log {log}", owner.shard.number);
     Ok(saved)
 }
 

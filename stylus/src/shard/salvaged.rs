@@ -51,7 +51,7 @@ pub(super) async fn go_on(
         names.sort();
         names
     });
-    let saved = search.await?.saved;
+    let saved = search.await?.complete()?;
     let log_id = saved.as_ref().map_or(owner.log_id, |saved| saved.manifest.log);
     let saved = saved.filter(|saved| saved.manifest.entry.number >= last.number);
     let known = saved.as_ref().map_or(last, |saved| saved.manifest.entry.clone());
@@ -71,9 +71,7 @@ pub(super) async fn go_on(
         None => {
             // An ordinary recovery, of the log as it was at that step. Its checkpoint serves a reset that is killed.
             let extent = Extent { end: Offset(known.number.0), ..owner.claim.extent };
-            let (journal, local) = (owner.journal.clone(), owner.local.clone());
-            let claim = Claim { extent, ..owner.claim };
-            let earlier = Owner { shard: shard.clone(), journal, log_id, claim, local, remote: shard.remote() };
+            let earlier = Owner { log_id, claim: Claim { extent, ..owner.claim }, ..owner.clone() };
             let mut engine = recovery::recover(&earlier, processor).await?.engine;
             Save::start(&earlier, engine.snapshot()?, known, None).publish(&earlier, Vec::new()).await?;
             return Ok((engine.snapshot()?, before));

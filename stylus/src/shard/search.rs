@@ -7,14 +7,14 @@
 //! | no checkpoint, but the journal from its start | start from nothing |
 //! | no answer from the store, and the log cannot make up for it | fail, to try again |
 //! | none of these | refuse, and say what is missing |
-//! | an empty journal, and checkpoints of another log | refuse: the broker has lost its data |
+//! | checkpoints ahead of the journal; or an empty journal, and those of another log | refuse: the broker has lost data |
 
 use std::time::Duration;
 
 use stylus_client::protocol::Extent;
 
-use super::Owner;
 use super::recovery::{check_layout, new_log_advice};
+use super::{Owner, salvaged};
 use crate::checkpoint::local::Saved;
 use crate::checkpoint::manifest::{Manifest, Name};
 use crate::checkpoint::standing::{is_contradicted, is_input_kept};
@@ -28,10 +28,17 @@ const FIRST_START_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What a look for checkpoints found.
 pub(super) struct Search {
-    pub(super) saved: Option<Saved>,
+    saved: Option<Saved>,
     seen: Vec<Name>,
     /// The store could not be read, so it may have more.
-    pub(super) store_fault: Option<Error>,
+    store_fault: Option<Error>,
+}
+
+impl Search {
+    /// The best checkpoint, unless the store may have a better one.
+    pub(super) fn complete(self) -> Result<Option<Saved>> {
+        self.store_fault.map_or(Ok(self.saved), Err)
+    }
 }
 
 impl Owner {
@@ -72,7 +79,7 @@ impl Owner {
     async fn check_none_ahead(&self, seen: &[Name], extent: Extent) -> Result<()> {
         let is_ahead =
             |name: &&Name| if name.log == self.log_id { name.step.0 > extent.end.0 } else { extent.end.0 == 0 };
-        let Some(name) = seen.iter().find(is_ahead) else { return Ok(()) };
+        let Some(name) = seen.iter().find(is_ahead).filter(|_| !self.is_resetting) else { return Ok(()) };
         // It may just be a successor's.
         self.confirm_epoch().await?;
         let node = &self.shard.node.name;
@@ -99,7 +106,7 @@ impl Owner {
         let on_disk = choose(&seen);
         let mut search = Search { saved: self.best_on_disk(&on_disk).await?, seen, store_fault: None };
         let found = search.saved.as_ref().map(|saved| saved.manifest.name());
-        if let Some(name) = found.filter(|name| on_disk.last() == Some(name))
+        if let Some(name) = found.filter(|name| on_disk.last() == Some(name) && name.log == self.log_id)
             && !self.is_stale(name).await?
         {
             return Ok(search);
@@ -117,7 +124,10 @@ impl Owner {
         let is_better = |name: &Name| found.is_none_or(|found| name.log == found.log && name.step > found.step);
         for name in choose(&uploads).into_iter().rev().filter(is_better) {
             match self.download(name).await {
-                Ok(saved) => return Ok(Search { saved: Some(saved), ..search }),
+                Ok(saved) => {
+                    tracing::info!("downloaded the checkpoint of step {} from the store", name.step);
+                    return Ok(Search { saved: Some(saved), ..search });
+                }
                 Err(error @ (Error::Refused(_) | Error::Log(_))) => return Err(error),
                 Err(error) => {
                     tracing::warn!("passing over the upload of step {}: {error}", name.step);
@@ -147,8 +157,8 @@ impl Owner {
     /// Whether the shard has taken steps on another disk since it saved the checkpoint `name` on this one.
     /// Retention follows its uploads, so the input after this checkpoint may be gone.
     async fn is_stale(&self, name: Name) -> Result<bool> {
-        let last = self.last_entry().await?;
-        Ok(last.is_some_and(|last| last.epoch > name.epoch && !self.local.follows(last.epoch)))
+        let (last, has_lost_end) = salvaged::last_entry(self).await?;
+        Ok(has_lost_end || last.is_some_and(|last| last.epoch > name.epoch && !self.local.follows(last.epoch)))
     }
 
     async fn check_history(&self, manifest: &Manifest) -> Result<()> {

@@ -21,14 +21,20 @@ impl Processor for Echo {
 
 #[tokio::test]
 async fn a_repeat_that_differs_is_counted_in_the_journal_and_not_emitted() {
-    let (rig, node) = (Rig::new(&[stream("a", 1)]).await, node("echo", 1, vec![source("a", 1, RULES)]));
-    // Each life reads one more record, after it has repeated the steps of all the earlier ones.
-    for (copies, differing, results) in [(1, 0, 1), (1, 0, 2), (2, 2, 4)] {
-        let running = rig.start(&node, 0, rig.log(), small(), Echo(copies));
-        rig.append([batch("a", 0, [0])]).await;
+    for (later_copies, differing) in [(1, 0), (2, 2)] {
+        let (rig, node) = (Rig::new(&[stream("a", 1)]).await, node("echo", 1, vec![source("a", 1, RULES)]));
         let emitted = async || rig.entry(&node, 0).await.marks.get("echo").and_then(|it| it.ends.get(&0).copied());
-        until("the record is read", async || emitted().await.is_some_and(|end| end.0 >= results)).await;
-        running.kill().await;
+        let mut results = 0;
+        // The second life repeats the two steps of the first.
+        for (copies, records) in [(1, 2), (later_copies, 1)] {
+            let running = rig.start(&node, 0, rig.log(), small(), Echo(copies));
+            for _ in 0..records {
+                rig.append([batch("a", 0, [0])]).await;
+                results += copies as u64;
+                until("the record is read", async || emitted().await.is_some_and(|end| end.0 >= results)).await;
+            }
+            running.kill().await;
+        }
         assert_eq!(rig.entry(&node, 0).await.differing, differing);
         assert_eq!(rig.client.stream("echo").await.unwrap().partitions[0].end.0, results);
     }

@@ -69,7 +69,7 @@ fn each_kind_of_file_is_verified_and_named_when_damaged() {
     assert!(files.len() > 10);
     for file in files {
         let whole = fs::read(&file).unwrap();
-        fs::write(&file, whole.iter().map(|byte| byte ^ 1).collect::<Vec<_>>()).unwrap();
+        fs::write(&file, if whole.is_empty() { vec![0] } else { whole.iter().map(|byte| byte ^ 1).collect() }).unwrap();
         let finished = project.exits(1, "checkpoints totals --json");
         assert_mentions(&finished.log, &[file.file_name().unwrap().to_str().unwrap(), "damaged checkpoint"]);
         assert!(states(rows::parse(&finished.stdout)[0]["checkpoints"].as_array().unwrap()).contains(&"damaged"));

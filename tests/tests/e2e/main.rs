@@ -24,6 +24,7 @@ mod neighbours;
 mod queries;
 mod recovery;
 mod rejects;
+mod resets;
 mod retention;
 mod s3;
 mod salvage;

@@ -58,7 +58,7 @@ fn no_child_outlives_a_killed_run() {
 #[test]
 fn a_signal_stops_it_with_every_shard_uploaded() {
     let (project, events) = (Project::new(&windowed(2, 2)), events::disordered(61, 2_000));
-    // So that only stopping can have made a checkpoint.
+    // So that it is stopping that makes the last checkpoint.
     project.edit("every = \"100ms\"", "every = \"1h\"");
     for (signal, load) in [Signal::INT, Signal::TERM].into_iter().zip(events.chunks(1_000)) {
         project.lose(".stylus/store");
@@ -70,8 +70,10 @@ fn a_signal_stops_it_with_every_shard_uploaded() {
         assert_exit(0, run.stop(signal).unwrap());
 
         assert!(children.iter().all(|child| !child.is_alive()));
-        for shard in 0..2 {
-            assert_eq!(project.list(&format!(".stylus/store/shop/totals/{shard}/manifests")).len(), 1);
+        let (shards, uploads) = (project.status("totals"), project.checkpoints("totals", "store"));
+        assert_eq!(shards.len(), 2);
+        for last in shards {
+            assert!(uploads.iter().any(|it| it["shard"] == last["shard"] && it["step"] == last["step"]), "{last}");
         }
     }
     project.run("run --drain");

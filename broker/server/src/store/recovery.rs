@@ -7,6 +7,7 @@
 //! | a newer format | refuse |
 //! | a bad entry below the mark, or no intact mark | refuse |
 //! | a bad entry at or above the mark | cut the write-ahead log there |
+//! | an intact entry above the mark | replace the write-ahead log by a copy |
 //! | a segment missing or short, where the write-ahead log has the bytes | write them again |
 //! | a segment missing or short, where it has not | refuse |
 //! | a segment longer than the catalog says | cut it |
@@ -56,7 +57,7 @@ pub fn recover(files: &Files, new_log: LogId) -> Result<Recovered, Error> {
 
     // The last broker may have died between renaming the write-ahead log and syncing its name.
     files.sync_names()?;
-    let wal = found.resume()?;
+    let wal = found.resume(files)?;
     let mut unsynced = BTreeSet::new();
     for repair in repairs {
         repair.make(files)?;

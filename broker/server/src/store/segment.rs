@@ -1,9 +1,11 @@
 //! Reading a segment: stored batches end to end, each of which begins with the version of its format.
 
 use bytes::Bytes;
+use stylus_client::Offset;
 use stylus_client::batch::stored::{HEAD_BYTES, Head};
 
 use super::buffers::Buffers;
+use super::catalog::Segment;
 use super::files::Handle;
 use super::index::Boundary;
 use crate::Error;
@@ -20,13 +22,16 @@ pub struct Cursor {
     file: Handle,
     /// The durable size. The writer may be at work beyond it.
     limit: u64,
+    /// The offset that follows those bytes.
+    end: Offset,
     window: Vec<u8>,
     window_at: u64,
 }
 
 impl Cursor {
-    pub fn new(file: Handle, at: Boundary, limit: u64) -> Self {
-        Self { at, landmarks: Vec::new(), file, limit, window: Vec::new(), window_at: 0 }
+    pub fn new(file: Handle, at: Boundary, segment: &Segment) -> Self {
+        let (limit, end) = (segment.bytes, segment.end);
+        Self { at, landmarks: Vec::new(), file, limit, end, window: Vec::new(), window_at: 0 }
     }
 
     /// Moves to the first batch that `is_wanted`, which the catalog says there is, and returns its head.
@@ -95,7 +100,8 @@ impl Cursor {
 
     fn check(&self, at: Boundary, bytes: &[u8]) -> Result<Head, &'static str> {
         let head = Head::read(bytes)?;
-        if head.offset != at.offset || at.after(&head).position > self.limit {
+        let fits = head.offset < head.end() && head.end() <= self.end;
+        if head.offset != at.offset || !fits || at.after(&head).position > self.limit {
             return Err("a batch does not belong in this place");
         }
         Ok(head)

@@ -197,7 +197,7 @@ impl View {
     ) -> Result<T, crate::Error> {
         let nearest = self.indexes.lock().get(&source.file).and_then(|index| index.nearest(is_usable));
         let at = nearest.unwrap_or(Boundary::first(source.segment.start));
-        let mut cursor = Cursor::new(self.files.segment(&source.file)?, at, source.segment.bytes);
+        let mut cursor = Cursor::new(self.files.segment(&source.file)?, at, &source.segment);
         let mut stops = Vec::new();
         let result = work(&mut cursor, &mut stops);
         stops.push(cursor.at);

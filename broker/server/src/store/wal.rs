@@ -56,8 +56,9 @@ pub struct Found {
     pub snapshot: Entry,
     pub groups: Vec<Entry>,
     wal: Wal,
-    /// The intact entries above the mark.
-    unmarked: Bytes,
+    /// The file up to the end of its last intact entry.
+    intact: Bytes,
+    mark: u64,
     is_torn: bool,
 }
 
@@ -152,24 +153,24 @@ impl Found {
             turn,
             has_unsynced_mark: false,
         };
-        Ok(Self {
-            snapshot,
-            groups: entries,
-            wal,
-            unmarked: bytes.slice(mark as usize..end),
-            is_torn: end < bytes.len(),
-        })
+        Ok(Self { snapshot, groups: entries, wal, intact: bytes.slice(..end), mark, is_torn: end < bytes.len() })
     }
 
     /// Cuts a torn tail, and makes all that was read durable, since readers are about to see it.
-    pub fn resume(self) -> Result<Wal, Error> {
-        let Self { mut wal, unmarked, is_torn, .. } = self;
+    pub fn resume(self, files: &Files) -> Result<Wal, Error> {
+        let Self { mut wal, intact, mark, is_torn, .. } = self;
         if is_torn {
             tracing::info!("cutting an unacknowledged write off the write-ahead log at byte {}", wal.end);
             wal.file.truncate(wal.end)?;
         }
-        // After a failed fsync these bytes may be in the cache alone, marked clean. Only writing them again helps.
-        wal.file.write(wal.end - unmarked.len() as u64, &[&unmarked])?;
+        // After a failed fsync the entries above the mark may be in the cache alone, marked clean. Only writing them
+        // again helps. But they may as well be acknowledged, so a torn write must not touch them, if there is room.
+        if mark < wal.end {
+            match files.replace(NAME, &[&intact]) {
+                Err(Error::Full { .. }) => wal.file.write(mark, &[&intact[mark as usize..]])?,
+                copy => wal.file = copy?,
+            }
+        }
         wal.sync_and_mark()?;
         Ok(wal)
     }

@@ -12,7 +12,7 @@ fn a_power_cut_drops_tears_and_reorders_what_was_not_synced() {
     file.write(4, &[b"1111"]).and_then(|()| file.write(8, &[b"2222"])).unwrap();
     ["first", "second"].into_iter().for_each(|name| disk.create(name).unwrap().sync().unwrap());
 
-    let survivors: Vec<_> = (0..300).map(|seed| disk.crash(seed).files()).collect();
+    let survivors: Vec<_> = (0..3000).map(|seed| disk.crash(seed).files()).collect();
     let contents: BTreeSet<_> = survivors.iter().map(|files| &files["synced"][..]).collect();
     assert!(contents.iter().all(|bytes| bytes.starts_with(b"safe")));
     for expected in [&b"safe"[..], b"safe11", b"safe\0\0\0\x002222", b"safe11112222"] {

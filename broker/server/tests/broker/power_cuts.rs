@@ -136,3 +136,17 @@ fn a_first_start_can_be_cut_anywhere() {
         assert!(shown.is_err() || shown == Ok(log));
     }
 }
+
+/// The mark of the last group is not durable, so recovery cannot tell that it was acknowledged.
+#[test]
+fn a_power_cut_during_recovery_from_one_spares_the_last_group() {
+    for (changes, seed) in (0..12).flat_map(|changes| (0..30).map(move |seed| (changes, seed))) {
+        let mut rig = Rig::new(Options::default());
+        rig.produce(&["acknowledged"]);
+        let disk = rig.disk.crash(seed);
+        disk.fail_after(changes);
+        drop(Rig::open(disk.clone(), Options::default()));
+        let rig = Rig::open(disk.crash(seed + 100), Options::default()).unwrap();
+        assert_eq!(rig.read(&id("in", 0)).unwrap(), ["acknowledged"], "after {changes} changes, seed {seed}");
+    }
+}

@@ -178,13 +178,14 @@ fn what_retention_took_is_not_called_lost_and_it_takes_holes_too() {
     rig.write(Write::Create(keep(400))).unwrap();
     rig.store.trim().unwrap();
     let (findings, rebuilt) = salvaged(&edited(&rig.disk.files(), "wal", |wal| wal[1600] ^= 1));
-    assert_eq!((losses(&findings), rebuilt.extent(&id("in", 0)).start), (Vec::new(), Offset(4)));
+    assert!(losses(&findings).iter().all(|loss| loss.of.stream == "journal"), "{:?}", losses(&findings));
+    assert_eq!(rebuilt.extent(&id("in", 0)).start, Offset(4));
 
     let (_, mut rig) = salvaged(&edited(&rebuilt.disk.files(), &rebuilt.segments()[0], |segment| segment[100] ^= 1));
     rig.write(Write::Create(keep(1))).unwrap();
     rig.store.trim().unwrap();
     assert_eq!(rig.read(&id("in", 0)).unwrap(), ["in 6", "in 7"]);
-    assert_eq!(verify(&rig.disk.files()).holes, []);
+    assert!(verify(&rig.disk.files()).holes.iter().all(|hole| hole.of.stream == "journal"));
 }
 
 #[test]

@@ -151,7 +151,10 @@ impl Project {
     #[track_caller]
     pub fn assert_totals(&self, model: &Model) {
         assert_same(&self.consume("totals"), &model.totals());
-        assert_same(&self.rejected_ids("totals", "late"), model.late());
+        match (self.rejected_ids("totals", "late"), model.late()) {
+            (rejected, []) => assert!(rejected.is_empty(), "{rejected:?} are not late"),
+            (rejected, late) => assert_same(&rejected, late),
+        }
     }
 
     /// Closes the windows of running services, and asserts their totals.
