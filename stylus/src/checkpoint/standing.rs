@@ -1,5 +1,6 @@
 //! Whether the log leads from a checkpoint to the shard's last step. The journal has the say.
 
+use stylus_client::Error::Lost;
 use stylus_client::protocol::{Extent, PartitionId};
 
 use super::manifest::Manifest;
@@ -77,9 +78,13 @@ pub(crate) async fn is_input_kept(
     Ok(true)
 }
 
+/// None if the journal does not have the step, or a salvage gave it up.
 async fn read(step: StepNumber, log: &dyn Log, journal: &PartitionId, extent: Extent) -> Result<Option<Entry>> {
     if step.0 <= extent.start.0 || step.0 > extent.end.0 {
         return Ok(None);
     }
-    log::values(log, journal, step.offset(), Offset(step.0)).await?.pop().map(|it| Entry::decode(&it)).transpose()
+    match log::values(log, journal, step.offset(), Offset(step.0)).await {
+        Err(Lost { .. }) => Ok(None),
+        values => values?.pop().map(|it| Entry::decode(&it)).transpose(),
+    }
 }

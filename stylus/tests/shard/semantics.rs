@@ -168,7 +168,7 @@ async fn a_fenced_copy_writes_nothing_under_any_semantics() {
     for (state, output) in pairs.filter(|&(state, output)| Semantics::new(state, output).is_ok()) {
         let (rig, node) = (Rig::new(&[stream("a", 1)]).await, tallying(state, output, source("a", 1, RULES)));
         let zombie = rig.start(&node, 0, rig.log(), one_batch_per_step(), Tally::default());
-        until("the first step", async || rig.entry(&node, 0).await.number.0 > 0).await;
+        until("it runs", async || zombie.has_recovered()).await;
         let claim = rig.client.claim(node.journal_of(0)).await.unwrap();
         rig.append([batch("a", 0, [0])]).await;
         let error = zombie.failure().await;

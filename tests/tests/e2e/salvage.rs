@@ -5,7 +5,7 @@ use std::fs;
 use crate::support::events::{self, Event};
 use crate::support::model::Model;
 use crate::support::pipeline::{chain, node, source, totals, windowed};
-use crate::support::project::{Project, stop};
+use crate::support::project::{Project, assert_exit, stop};
 use crate::support::rows::{assert_mentions, assert_same, parse};
 use crate::support::services::{Services, ready};
 
@@ -112,11 +112,15 @@ fn without_the_write_ahead_log_nodes_refuse_and_a_reset_loses_nothing() {
         assert_mentions(&project.exits(1, "consume totals").log, &["wal", "missing", "stylus verify"]);
         assert_mentions(&project.run("verify --salvage").stdout, &["new id", "--keep-state"]);
 
+        let broker = services.broker();
         for node in ["rollup", "kept", "totals"] {
-            assert_refuses(&project, "cannot go on exactly");
+            // Not with `run --drain`, whose mark would close the windows.
+            let refusal = assert_exit(2, services.shard(node, 0).finish().unwrap()).log;
+            assert_mentions(&refusal, &["cannot go on exactly", "stylus reset"]);
             let log = project.run(&format!("reset {node} --keep-state")).log;
             assert!(!log.contains("warning"), "{log}");
         }
+        stop(broker);
         project.drain(&events[4_000..]);
         let model = Model::new(2).feed_where(&events, |event: &Event| event.n >= 0);
         project.assert_totals(&model);

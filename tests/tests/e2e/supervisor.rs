@@ -12,7 +12,8 @@ const CHILDREN: [&str; 3] = ["broker", "node totals --shard 0", "node totals --s
 
 fn start(project: &Project) -> Process {
     let run = ready(project.spawn("run --listen 127.0.0.1:0 --http 127.0.0.1:0"));
-    project.await_caught_up("totals");
+    let has_claimed = |shard| project.path(&format!(".stylus/nodes/totals/{shard}/work")).exists();
+    wait::until("the shards to start", || (0..2).all(has_claimed)).unwrap();
     run
 }
 

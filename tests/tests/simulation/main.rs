@@ -49,7 +49,8 @@ fn assert_caught(sabotage: Sabotage, kinds: &[Kind]) {
 
 #[test]
 fn a_missing_fsync_of_the_write_ahead_log_is_caught() {
-    assert_caught(Sabotage::NoWalSync, &[Kind::NeverVisible, Kind::Withdrawn]);
+    // Most often a mark survives that an entry below it does not, and the broker refuses to start.
+    assert_caught(Sabotage::NoWalSync, &[Kind::NeverVisible, Kind::Withdrawn, Kind::Damaged]);
 }
 
 #[test]
