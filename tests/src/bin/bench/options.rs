@@ -12,7 +12,7 @@ Usage: make bench ARGS='[OPTION]... [WORKLOAD]...'
 
   --events N            events in the input (default 5000000); for open-join, open rows (default 10000000)
   --keys N              distinct keys (default 100000; for hop-overlap, 1000; for recovery, 10000000)
-  --runs N              timed runs of each engine, or kills in recovery (default 5)
+  --runs N              timed runs of each engine, or kills in recovery (default 5); open-join runs once
   --keep                keep the events and the loaded log, for profiling
   --duckdb-python PATH  a Python that has DuckDB; make sets it, and without it Stylus runs alone
 

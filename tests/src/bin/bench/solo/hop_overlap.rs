@@ -43,7 +43,7 @@ fn run(bench: &Bench<'_>) -> Result<()> {
     let (mut all, mut rows_out) = (Vec::new(), Vec::new());
     for overlap in OVERLAPS {
         let mut rows = 0;
-        all.push(bench.measure(&format!("overlap {overlap}"), &pipeline(overlap), || {
+        all.push(bench.measure(&format!("overlap {overlap}"), &pipeline(overlap), bench.options.runs, || {
             let mut hits = 0;
             rows = 0_u64;
             bench.results(|row| (rows, hits) = (rows + 1, hits + row["hits"].as_u64().unwrap_or(0)))?;

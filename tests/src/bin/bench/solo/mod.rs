@@ -44,13 +44,19 @@ impl Bench<'_> {
         self.stylus.load(pipeline, "events", self.folder)
     }
 
-    /// Times `pipeline`, and checks the answer of each run.
-    fn measure(&self, name: &str, pipeline: &str, mut check: impl FnMut() -> Result<()>) -> Result<Series> {
+    /// Times `pipeline` in `runs` runs, and checks the answer of each.
+    fn measure(
+        &self,
+        name: &str,
+        pipeline: &str,
+        runs: usize,
+        mut check: impl FnMut() -> Result<()>,
+    ) -> Result<Series> {
         std::fs::write(self.folder.join("pipeline.toml"), pipeline)?;
         let mut series = Series { engine: name.to_owned(), runs: Vec::new() };
-        for run in 1..=self.options.runs {
+        for run in 1..=runs {
             let usage = self.stylus.drain(self.folder)?;
-            eprintln!("  run {run} of {}: {name} took {:.2} s", self.options.runs, usage.seconds);
+            eprintln!("  run {run} of {runs}: {name} took {:.2} s", usage.seconds);
             series.runs.push(usage);
             check()?;
         }

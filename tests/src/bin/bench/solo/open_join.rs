@@ -40,8 +40,9 @@ fn run(bench: &Bench<'_>) -> Result<()> {
     let payments = orders / 2;
     println!("{}: a left join holds {orders} orders open, then {payments} are paid and the rest expire", SOLO.name);
     bench.load(&pipeline(), |out| generate(orders, payments, out))?;
-    let series = bench.measure("Stylus", &pipeline(), || check(bench, orders, payments))?;
-    println!("Every run gave {payments} rows with a match and {} with none.\n", orders - payments);
+    // One run, as it takes minutes and is about memory.
+    let series = bench.measure("Stylus", &pipeline(), 1, || check(bench, orders, payments))?;
+    println!("It gave {payments} rows with a match and {} with none.\n", orders - payments);
 
     let peaks = series.runs.iter().flat_map(|usage| &usage.processes).filter(|peak| peak.role == "node");
     let mib = peaks.map(|peak| peak.mib).reduce(f64::max).ok_or("the node ended before its memory was sampled")?;

@@ -1,4 +1,4 @@
-//! Payments into accounts: one for each account, then random ones on a fixed schedule.
+//! Payments into accounts: one for each account, then random ones on a fixed schedule, by Zipf's law.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -90,7 +90,7 @@ impl Feed {
     fn batch(&mut self, events: u64) -> Result<Builder> {
         let (mut batch, mut line, accounts) = (Builder::new(), Vec::new(), self.totals.len() as u64);
         for _ in 0..events {
-            let account = if self.sent < accounts { self.sent } else { self.random.u64(..accounts) };
+            let account = if self.sent < accounts { self.sent } else { zipf(self.random.f64(), accounts) };
             let (name, cents) = (account.wrapping_mul(SCRAMBLE[0]), self.random.u32(..CENTS));
             let ts = START_MS + self.sent * 1_000 / EVENTS_PER_SECOND;
             line.clear();
@@ -125,6 +125,11 @@ impl Feed {
         let right = newest.iter().zip(&self.totals).filter(|(found, expected)| found == expected).count();
         ensure_count("accounts with the right totals", right as u64, self.totals.len() as u64)
     }
+}
+
+/// Turns a uniform `share` into one of `accounts`, so that the chance of the nth is about proportional to 1/n.
+fn zipf(share: f64, accounts: u64) -> u64 {
+    (((accounts + 1) as f64).powf(share) as u64 - 1).min(accounts - 1)
 }
 
 /// By hand, since with a JSON parser the check would take as long as the benchmark.

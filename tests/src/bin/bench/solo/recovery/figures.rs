@@ -44,7 +44,8 @@ pub fn first_output(trials: &[Trial]) -> Spread {
 pub fn pace(title: &str, steps: &[Seen], schedule: Schedule, spans: &[Range<Instant>]) {
     let overlaps = |pair: &&[Seen]| spans.iter().any(|span| pair[0].time < span.end && span.start < pair[1].time);
     let (mut events, mut seconds, mut lags) = (0, 0.0, Vec::new());
-    for pair in steps.windows(2).filter(overlaps) {
+    // The pause between loading and the schedule says nothing of the pace.
+    for pair in steps.windows(2).filter(overlaps).filter(|pair| pair[0].time >= schedule.start) {
         events += pair[1].position - pair[0].position;
         seconds += (pair[1].time - pair[0].time).as_secs_f64();
         lags.push(1_000.0 * schedule.lag_seconds(pair[0].position, pair[1].time));

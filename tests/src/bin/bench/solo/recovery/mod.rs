@@ -1,6 +1,6 @@
-//! Running totals over many keys, killed under a steady load, with every setting at its default.
+//! Running totals over many keys, killed under a steady load, with the default checkpoint intervals.
 //!
-//! Each event reads and writes a key that is seldom in memory, and makes a result. A second node reads the same
+//! A step reads and writes each of its keys, many of which are not in memory, and emits them. A second node reads the same
 //! source, and is left alone.
 
 mod feed;
@@ -44,6 +44,7 @@ time = "ts"
 columns = {{ ts = "timestamp", account = "text", cents = "int" }}
 
 [nodes.results]
+memory = "2GiB"
 sql = "SELECT account, count(*) AS payments, sum(cents) AS cents FROM events GROUP BY account"
 
 [nodes.bystander]
