@@ -1,13 +1,13 @@
 //! Whether the log leads from a checkpoint to the shard's last step. The journal has the say.
 
-use stylus_client::Error::Lost;
+use stylus_client::Error::{Expired, Lost};
 use stylus_client::protocol::{Extent, PartitionId};
 
 use super::manifest::Manifest;
 use crate::journal::{Entry, StepNumber};
 use crate::log::{self, Log};
 use crate::node::Node;
-use crate::{Offset, Result};
+use crate::{Error, Offset, Result};
 
 /// What a checkpoint is worth to a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +65,11 @@ pub(crate) async fn is_input_kept(
     journal: &PartitionId,
     extent: Extent,
 ) -> Result<bool> {
-    let Some(next) = read(step.next(), log, journal, extent).await? else { return Ok(true) };
+    let next = match read(step.next(), log, journal, extent).await {
+        Err(Error::Log(Expired { .. })) => return Ok(false),
+        next => next?,
+    };
+    let Some(next) = next else { return Ok(true) };
     for stream in node.inputs.iter().map(|input| &input.stream.name) {
         let Some(reading) = next.step.inputs.get(stream) else { continue };
         let partitions: Vec<_> = reading.places.keys().copied().collect();

@@ -7,6 +7,7 @@ use stylus_client::protocol::PartitionId;
 
 use super::cutter::Range;
 use super::engine::{Cut, Engine};
+use super::search::Start;
 use super::{Owner, Shard};
 use crate::checkpoint::local::Saved;
 use crate::journal::{Entry, StepNumber};
@@ -114,19 +115,16 @@ pub(super) async fn recover(owner: &Owner, processor: Box<dyn Processor>) -> Res
         Some(last) => last.base,
         None => StepNumber(0),
     };
-    let from = owner.starting_point(base, extent).await?;
+    let Start { saved: from, store_fault } = owner.starting_point(base, extent).await?;
     let start = from.as_ref().map(|saved| saved.manifest.entry.clone()).unwrap_or_default();
     let restored = start.number;
     shard.metrics.restored(restored, last.as_ref());
-    let (mut engine, from) = owner.engine(processor, from, start).await?;
-    while engine.last().number.0 < extent.end.0 {
-        let next = Offset(engine.last().number.0);
-        for value in
-            log::values(shard.log.as_ref(), &owner.journal, next, next.plus(ENTRIES_PER_READ).min(extent.end)).await?
-        {
-            engine = repeat(shard, engine, Entry::decode(&value)?).await?;
-        }
-    }
+    let (engine, from) = owner.engine(processor, from, start).await?;
+    let mut engine = match (repeat_all(owner, engine).await, store_fault) {
+        // Retention has overtaken it. A refusal would advise dropping state that the store has.
+        (Err(Error::Log(stylus_client::Error::Expired { .. })), Some(fault)) => return Err(fault),
+        (engine, _) => engine?,
+    };
     // Any checkpoint at this step holds a flushed processor, and later steps must follow from it.
     let engine = shard.workers.run(move || engine.flush().map(|()| engine)).await?;
     if last.is_some() {
@@ -135,6 +133,19 @@ pub(super) async fn recover(owner: &Owner, processor: Box<dyn Processor>) -> Res
         tracing::info!("recovered from {start}, and repeated {repeated} steps");
     }
     Ok(Recovered { engine, from })
+}
+
+/// Repeats the steps that the journal had when it was claimed.
+async fn repeat_all(owner: &Owner, mut engine: Engine) -> Result<Engine> {
+    let (shard, end) = (&owner.shard, owner.claim.extent.end);
+    while engine.last().number.0 < end.0 {
+        let next = Offset(engine.last().number.0);
+        for value in log::values(shard.log.as_ref(), &owner.journal, next, next.plus(ENTRIES_PER_READ).min(end)).await?
+        {
+            engine = repeat(shard, engine, Entry::decode(&value)?).await?;
+        }
+    }
+    Ok(engine)
 }
 
 async fn repeat(shard: &Shard, mut engine: Engine, entry: Entry) -> Result<Engine> {

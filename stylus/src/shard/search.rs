@@ -34,6 +34,13 @@ pub(super) struct Search {
     store_fault: Option<Error>,
 }
 
+/// Where recovery begins.
+pub(super) struct Start {
+    pub(super) saved: Option<Saved>,
+    /// The store may have a later checkpoint, and retention spares only what follows that.
+    pub(super) store_fault: Option<Error>,
+}
+
 impl Search {
     /// The best checkpoint, unless the store may have a better one.
     pub(super) fn complete(self) -> Result<Option<Saved>> {
@@ -43,7 +50,7 @@ impl Search {
 
 impl Owner {
     /// The newest checkpoint from which the journal leads to its last step; none to start from nothing.
-    pub(super) async fn starting_point(&self, base: StepNumber, extent: Extent) -> Result<Option<Saved>> {
+    pub(super) async fn starting_point(&self, base: StepNumber, extent: Extent) -> Result<Start> {
         let (shard, oldest) = (&self.shard, base.0.max(extent.start.0));
         let usable = |name: &Name| name.log == self.log_id && (oldest..=extent.end.0).contains(&name.step.0);
         let choose = |names: &[Name]| {
@@ -55,11 +62,11 @@ impl Owner {
         let Search { saved, seen, store_fault } = self.search_within(patience, choose).await?;
         self.check_none_ahead(&seen, extent).await?;
         let is_enough = saved.is_some() || oldest == 0;
-        if let Some(fault) = store_fault {
+        if let Some(fault) = &store_fault {
             let step = saved.as_ref().map(|saved| saved.manifest.entry.number).unwrap_or_default();
             // A refusal would advise dropping state that the store may well have.
             if !is_enough || !is_input_kept(step, shard.log.as_ref(), &shard.node, &self.journal, extent).await? {
-                return Err(fault);
+                return Err(Error::Failed(fault.to_string()));
             }
             tracing::warn!("starting without the store: {fault}");
         }
@@ -73,7 +80,8 @@ impl Owner {
                 node = shard.node.name,
             )));
         }
-        saved.map(|saved| check_layout(shard, &saved.manifest.layout).map(|()| saved)).transpose()
+        saved.iter().try_for_each(|saved| check_layout(shard, &saved.manifest.layout))?;
+        Ok(Start { saved, store_fault })
     }
 
     async fn check_none_ahead(&self, seen: &[Name], extent: Extent) -> Result<()> {

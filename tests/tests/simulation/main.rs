@@ -36,6 +36,14 @@ fn a_seed_gives_the_same_trace_twice_and_no_other_seed_gives_it() {
     assert!(first.windows(2).all(|pair| pair[0] != pair[1]));
 }
 
+/// In each, retention trims the log under a shard that is recovering without the store. It must try again, not refuse.
+#[test]
+fn seeds_that_once_failed_stay_exact() {
+    for seed in [2908, 7006, 7867, 8858] {
+        assert_eq!(run::run(Setup::of(seed)).finding, None, "seed {seed}");
+    }
+}
+
 /// Some seed that passes as it is must give one of `kinds` under `sabotage`.
 fn assert_caught(sabotage: Sabotage, kinds: &[Kind]) {
     let caught = (0..SABOTAGED_SEEDS).find_map(|seed| {

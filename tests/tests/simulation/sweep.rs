@@ -36,8 +36,9 @@ pub fn run(seeds: Range<u64>) -> Summary {
             outcome.fired.into_iter().for_each(|(fault, times)| *summary.fired.entry(fault).or_default() += times);
         }
     };
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(work))));
+    // A seed spends more than half of its time waiting for RocksDB's own threads.
+    let threads = 4 * thread::available_parallelism().map_or(1, NonZero::get);
+    thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
     Summary { took: began.elapsed(), ..summary.into_inner() }
 }
 

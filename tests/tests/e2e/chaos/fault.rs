@@ -13,8 +13,6 @@ const LONGEST_MS: u64 = 600;
 /// A stopped copy wakes once its successor is ready, or else after this: its own claim may have been the later.
 const LONGEST_TAKEOVER: Duration = Duration::from_secs(5);
 const MOST_COPIES: usize = 3;
-/// Each repeats a whole journal while the load makes that longer, so without a limit a long run would never end.
-const MOST_LOSSES_OF_UPLOADS: u64 = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -58,9 +56,6 @@ impl Fault {
 
     /// Counts only if its target was alive. It does not wait for the fault to heal, so faults overlap.
     pub fn strike(self, fleet: &mut Fleet<'_>, random: &mut Rng, tally: &mut Tally) {
-        if self == Self::LoseFolderAndUploads && tally.0.get(&self).is_some_and(|it| it.0 >= MOST_LOSSES_OF_UPLOADS) {
-            return;
-        }
         let is_for_broker = matches!(self, Self::KillBroker | Self::FreezeBroker);
         let target = if is_for_broker { BROKER } else { random.usize(BROKER + 1..fleet.services.len()) };
         let length = Duration::from_millis(random.u64(..LONGEST_MS));

@@ -17,6 +17,8 @@ use self::load::Load;
 use crate::support::project::Project;
 
 const SHORT_RUN_FAULTS: u64 = 40;
+/// Some faults make a shard repeat its whole journal, which the load keeps adding to. So a long run is several.
+const FAULTS_PER_PIPELINE: u64 = 100;
 const LONGEST_GAP_MS: u64 = 250;
 
 #[test]
@@ -24,15 +26,24 @@ fn results_are_exact_through_every_kind_of_fault() {
     let (seed, faults) = (setting("CHAOS_SEED", 1), setting("CHAOS_FAULTS", SHORT_RUN_FAULTS));
     println!("chaos: seed {seed}, at least {faults} faults");
     let (mut random, mut tally, start) = (fastrand::Rng::with_seed(seed), Tally::default(), Instant::now());
+    while !tally.is_enough(faults) {
+        let until = faults.min(tally.total() + FAULTS_PER_PIPELINE);
+        run_pipeline(&mut random, &mut tally, until, start);
+    }
+    println!("\n{tally}");
+}
+
+/// Strikes a new pipeline until the tally has `faults`, and checks its results.
+fn run_pipeline(random: &mut fastrand::Rng, tally: &mut Tally, faults: u64, start: Instant) {
     let project = Project::new(&answer::pipeline());
     let mut fleet = Fleet::start(&project);
-    let load = Load::start(&project, fleet.address(), seed);
+    let load = Load::start(&project, fleet.address(), random.u64(..));
     fleet.settle();
     let follower = project.spawn(&format!("consume totals --follow --broker {}", fleet.address()));
 
     while !tally.is_enough(faults) {
-        for fault in Fault::round(&mut random) {
-            fault.strike(&mut fleet, &mut random.fork(), &mut tally);
+        for fault in Fault::round(random) {
+            fault.strike(&mut fleet, &mut random.fork(), tally);
             // This only spreads the faults over the stages of a step. No outcome depends on it.
             fleet.tend_for(Duration::from_millis(random.u64(..LONGEST_GAP_MS)));
         }
@@ -40,7 +51,7 @@ fn results_are_exact_through_every_kind_of_fault() {
         fleet.settle();
         println!("{:>5} faults after {:.0} s", tally.total(), start.elapsed().as_secs_f64());
     }
-    println!("\n{tally}\n{} copies were fenced.", fleet.fenced());
+    println!("{} copies were fenced.", fleet.fenced());
 
     let answer = answer::Answer::of(load.finish());
     answer.await_all(&project, &follower);
