@@ -7,7 +7,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use serde_json::json;
-use stylus_tests::{Pid, Process, http, wait};
+use stylus_tests::{Pid, Process, wait};
 use tempfile::TempDir;
 
 use super::project::Project;
@@ -45,7 +45,8 @@ impl S3 {
         let mut s3 = Self { server, first_port, _folder: folder };
         let is_ready = || {
             assert!(s3.server.is_running(), "SeaweedFS ended before it was ready");
-            http::get(&s3.address("s3"), "/").is_ok() && s3.write_first_object().is_ok_and(|it| it.contains(" 201 "))
+            // Not a request, as its S3 port keeps the connection open for two minutes after the answer.
+            TcpStream::connect(s3.address("s3")).is_ok() && s3.write_first_object().is_ok_and(|it| it.contains(" 201 "))
         };
         wait::until("SeaweedFS", is_ready).unwrap();
         s3
