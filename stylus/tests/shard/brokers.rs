@@ -129,6 +129,8 @@ async fn a_broker_that_answers_late_is_read_from_its_oldest_record() {
     until("records have expired", async || centres.start_offset(0).await > 0).await;
     centres.logs[0].stall(Call::Any);
     let running = centres.start();
+    // Until then, retention would delete the records unread.
+    until("the living broker knows the shard", async || centres.lag(1).await.is_some()).await;
     centres.append(1, 2).await;
     until("it has started", async || centres.home.entry(&centres.node, 0).await.number.0 > 0).await;
     centres.logs[0].resume();
