@@ -1,0 +1,1 @@
+//! Serves the broker's streams to Kafka clients.
