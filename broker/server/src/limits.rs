@@ -6,6 +6,22 @@ use stylus_client::limits::{COMMIT_BYTES, HEADER_BYTES};
 
 /// The producers whose sequence is remembered. The one that has been quiet longest makes room.
 pub const PRODUCERS: usize = 10_000;
+/// The pairs of a sender and a partition whose last batches are remembered. The quietest tenth makes room.
+pub const SENDERS: usize = 50_000;
+/// The batches remembered for each: as many as a sender may have in flight.
+pub const SENDER_BATCHES: usize = 5;
+/// The consumer groups that have bookmarks.
+pub const CONSUMER_GROUPS: usize = 10_000;
+/// The size of all their bookmarks.
+pub const BOOKMARK_BYTES: usize = 16 << 20;
+/// What a bookmark or a consumer group costs beyond its texts.
+pub const BOOKMARK_OVERHEAD_BYTES: usize = 64;
+/// A consumer group that has committed nothing for this long may lose its bookmarks, if another needs the room.
+pub const CONSUMER_GROUP_GRACE: Duration = Duration::from_secs(7 * 86_400);
+/// Outside clients can add no stream once there are this many.
+pub const STREAMS: usize = 10_000;
+/// Nor any partition once all streams together have this many.
+pub const ALL_PARTITIONS: usize = 50_000;
 /// The most writes in a group.
 pub const GROUP_WRITES: usize = 1024;
 /// A group takes no more writes once it is this large.

@@ -1,13 +1,13 @@
 //! From a request to the frame that answers it.
 
-use std::io;
 use std::sync::Arc;
+use std::{io, slice};
 
 use bytes::Bytes;
 use stylus_client::Error;
 use stylus_client::frame::Frame;
 use stylus_client::message::{Request, Response};
-use stylus_client::protocol::{Append, Commit, Fetch, PartitionId};
+use stylus_client::protocol::{Append, Commit, PartitionId};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
@@ -84,10 +84,10 @@ impl Answerer {
 
     async fn finish(self, id: u64, work: Work) -> Option<Answer> {
         let outcome = match work {
-            Work::Written(outcome) => outcome.await.ok()?,
+            Work::Written(outcome) => outcome.await.ok()?.map_err(Error::from),
             Work::Created(outcome, name) => match outcome.await.ok()? {
                 Ok(_) => return self.read(id, Request::Stream(name)).await,
-                Err(error) => Err(error),
+                Err(refusal) => Err(refusal.into()),
             },
             Work::Read(request) => return self.read(id, request).await,
             Work::Refused(error) => Err(error),
@@ -100,24 +100,13 @@ impl Answerer {
             && !fetch.wait.is_zero()
             && self.shared.view.is_at_end(fetch)
         {
-            let _ = timeout(fetch.wait, self.appended(fetch)).await;
+            let has_moved = || !self.shared.view.is_at_end(fetch);
+            let _ = timeout(fetch.wait, self.shared.writer.bells.wait(slice::from_ref(&fetch.from), has_moved)).await;
         }
         let own_turn = self.reads.clone().acquire_owned().await.ok()?;
         let turns = [own_turn, self.shared.reads.clone().acquire_owned().await.ok()?];
         let (view, blocking) = (self.shared.view.clone(), self.shared.writer.blocking);
         blocking.spawn(move || Answer::new(id, look_up(&view, request), Some(turns))).await.ok()?.ok()
-    }
-
-    async fn appended(&self, fetch: &Fetch) {
-        let bell = self.shared.writer.bell(&fetch.from);
-        loop {
-            // Listening begins before looking, so an append between the two is not missed.
-            let rung = bell.notified();
-            if !self.shared.view.is_at_end(fetch) {
-                return;
-            }
-            rung.await;
-        }
     }
 }
 

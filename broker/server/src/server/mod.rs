@@ -1,7 +1,9 @@
 //! The store behind sockets: the thin, async shell.
 
 mod answer;
+mod bells;
 mod connection;
+mod embed;
 mod writer;
 
 use std::io;
@@ -17,6 +19,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+pub use self::embed::GroupLag;
 use self::writer::Writer;
 use crate::disk::Disk;
 use crate::store::{Store, View};

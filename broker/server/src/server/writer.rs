@@ -1,13 +1,13 @@
 //! Group commit. Writes queue while the disk is busy, and all that have queued share its next fsync.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use stylus_client::protocol::PartitionId;
-use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot, watch};
+use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 
-use crate::store::{Outcome, Store, Write};
+use super::bells::{Bells, Targets};
+use crate::store::{Outcome, Refusal, Store, Write};
 use crate::{Blocking, Error, limits};
 
 /// Runs a [`Store`] on a blocking thread, for as long as it has work.
@@ -15,8 +15,7 @@ pub struct Writer {
     /// `None` once closed.
     store: Mutex<Option<Store>>,
     queue: Mutex<Queue>,
-    /// Rung after each append. There is one for each partition that has been polled.
-    bells: Mutex<BTreeMap<PartitionId, Arc<Notify>>>,
+    pub bells: Bells,
     pub failure: watch::Sender<Option<Error>>,
     pub blocking: Blocking,
 }
@@ -37,24 +36,29 @@ struct Caller {
 impl Writer {
     pub fn new(store: Store, blocking: Blocking) -> Self {
         let failure = watch::Sender::new(None);
-        Self { store: Mutex::new(Some(store)), queue: Mutex::default(), bells: Mutex::default(), failure, blocking }
+        Self { store: Mutex::new(Some(store)), queue: Mutex::default(), bells: Bells::default(), failure, blocking }
     }
 
     /// Queues a write behind all earlier ones. No answer comes if the broker closes first.
     pub fn submit(self: &Arc<Self>, write: Write, memory: Arc<OwnedSemaphorePermit>) -> oneshot::Receiver<Outcome> {
         let (reply, outcome) = oneshot::channel();
-        let mut queue = self.queue.lock();
-        queue.jobs.push_back((write, Caller { reply, memory }));
-        if !std::mem::replace(&mut queue.is_draining, true) {
-            let writer = self.clone();
-            self.blocking.spawn(move || writer.drain());
-        }
+        self.enqueue([(write, Caller { reply, memory })]);
         outcome
     }
 
-    /// The bell of a partition that exists.
-    pub fn bell(&self, of: &PartitionId) -> Arc<Notify> {
-        self.bells.lock().entry(of.clone()).or_default().clone()
+    /// Queues writes side by side, so that they share an fsync if they fit in a group.
+    pub fn submit_all(
+        self: &Arc<Self>,
+        writes: Vec<Write>,
+        memory: &Arc<OwnedSemaphorePermit>,
+    ) -> Vec<oneshot::Receiver<Outcome>> {
+        let (replies, outcomes): (Vec<_>, _) = writes.iter().map(|_| oneshot::channel()).unzip();
+        if !writes.is_empty() {
+            self.enqueue(
+                writes.into_iter().zip(replies.into_iter().map(|reply| Caller { reply, memory: memory.clone() })),
+            );
+        }
+        outcomes
     }
 
     /// Applies retention. Blocks.
@@ -72,29 +76,41 @@ impl Writer {
         }
     }
 
+    fn enqueue(self: &Arc<Self>, jobs: impl IntoIterator<Item = (Write, Caller)>) {
+        let mut queue = self.queue.lock();
+        queue.jobs.extend(jobs);
+        if !std::mem::replace(&mut queue.is_draining, true) {
+            let writer = self.clone();
+            self.blocking.spawn(move || writer.drain());
+        }
+    }
+
     fn drain(&self) {
         while let Some((writes, callers)) = self.next_group() {
-            let targets = targets(&writes);
+            let targets = Targets::of(&writes);
             let Some(result) = self.store.lock().as_mut().map(|store| store.write(writes)) else { continue };
             let outcomes = result.unwrap_or_else(|error| {
                 self.fail(&error);
-                vec![Err(error.into()); callers.len()]
+                vec![Err(Refusal::Other(error.into())); callers.len()]
             });
             for (caller, outcome) in callers.into_iter().zip(outcomes) {
                 let _ = caller.reply.send(outcome);
             }
-            // Looked up only now, since a poll may have begun during the write.
-            let bells = self.bells.lock();
-            targets.iter().filter_map(|of| bells.get(of)).for_each(|bell| bell.notify_waiters());
+            self.bells.ring(&targets);
         }
     }
 
     fn next_group(&self) -> Option<(Vec<Write>, Vec<Caller>)> {
         let mut queue = self.queue.lock();
         let mut bytes = 0;
-        let has_room = |(_, caller): &&(Write, Caller)| {
+        let has_room = |(write, caller): &&(Write, Caller)| {
             let had_room = bytes < limits::GROUP_BYTES;
-            bytes += caller.memory.num_permits();
+            bytes += match write {
+                // These share their memory with the rest of their request.
+                Write::Append(append) => append.batch.len(),
+                Write::Admin(..) | Write::Ungroup(_) => 0,
+                _ => caller.memory.num_permits(),
+            };
             had_room
         };
         let count = queue.jobs.iter().take(limits::GROUP_WRITES).take_while(has_room).count();
@@ -112,13 +128,4 @@ impl Writer {
             is_first
         });
     }
-}
-
-/// The partitions that these writes may lengthen.
-fn targets(writes: &[Write]) -> BTreeSet<PartitionId> {
-    let appends = writes.iter().flat_map(|write| match write {
-        Write::Commit(commit) => commit.appends.as_slice(),
-        _ => &[],
-    });
-    appends.map(|append| append.to.clone()).collect()
 }

@@ -2,13 +2,16 @@
 //!
 //! The writer, the readers' copy and recovery all go through [`Catalog::apply`], so they cannot disagree.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use stylus_client::header::RecordTime;
 use stylus_client::protocol::{Extent, PartitionId, Position, Reader, Report, StreamConfig, StreamInfo};
 use stylus_client::{Epoch, Error, LogId, Offset, Timestamp};
 
+use super::bookmarks::{self, Bookmarks, Moves};
+use super::senders::{self, Senders};
 use crate::limits;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,6 +20,11 @@ pub struct Catalog {
     pub streams: BTreeMap<String, Stream>,
     pub readers: BTreeMap<PartitionId, Progress>,
     pub producers: BTreeMap<u64, Producer>,
+    #[serde(default)]
+    pub senders: Senders,
+    /// By consumer group.
+    #[serde(default)]
+    pub bookmarks: BTreeMap<String, Bookmarks>,
     streams_made: u32,
     /// Orders producers by their last commit, whatever the clock does.
     producer_commits: u64,
@@ -26,8 +34,12 @@ pub struct Catalog {
 pub struct Stream {
     pub config: StreamConfig,
     pub partitions: Vec<Partition>,
-    /// Keeps apart the files of names that differ only in case, which some file systems confuse.
+    /// Never used twice. It keeps apart the files of a deleted stream and its namesake, and those of names that differ
+    /// only in case, which some file systems confuse.
     pub number: u32,
+    /// The counts of partitions that it has outgrown. A partition's files bear the count that it was made under.
+    #[serde(default)]
+    pub outgrown: BTreeSet<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,6 +61,9 @@ pub struct Segment {
     pub bytes: u64,
     pub oldest: Timestamp,
     pub newest: Timestamp,
+    /// The greatest time of any of its records.
+    #[serde(default)]
+    pub latest: RecordTime,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -85,6 +100,17 @@ pub enum Change {
     Stream {
         config: StreamConfig,
         time: Timestamp,
+        number: u32,
+    },
+    Grow {
+        name: String,
+        partitions: u32,
+        time: Timestamp,
+    },
+    /// The tombstone of a stream and all its segments.
+    Delete {
+        name: String,
+        number: u32,
     },
     Claim {
         journal: PartitionId,
@@ -96,7 +122,20 @@ pub enum Change {
         records: u32,
         bytes: u64,
         time: Timestamp,
+        latest: RecordTime,
     },
+    Sent {
+        key: senders::Key,
+        epoch: i16,
+        sent: senders::Sent,
+    },
+    Bookmarks {
+        moves: Moves,
+        time: Timestamp,
+        /// The consumer groups that make room.
+        evicted: Vec<String>,
+    },
+    Ungroup(String),
     Sequence {
         producer: u64,
         sequence: u64,
@@ -117,8 +156,13 @@ pub enum Change {
 
 impl Catalog {
     pub fn new(log: LogId) -> Self {
-        let (streams, readers, producers) = Default::default();
-        Self { log, streams, readers, producers, streams_made: 0, producer_commits: 0 }
+        let (streams, readers, producers, senders, bookmarks) = Default::default();
+        Self { log, streams, readers, producers, senders, bookmarks, streams_made: 0, producer_commits: 0 }
+    }
+
+    /// The number of the stream of this name, or the one that it would get.
+    pub fn number_for(&self, name: &str) -> u32 {
+        self.streams.get(name).map_or(self.streams_made.saturating_add(1), |stream| stream.number)
     }
 
     pub fn stream(&self, name: &str) -> Result<&Stream, Error> {
@@ -140,42 +184,69 @@ impl Catalog {
 
     /// A checksum shows only that a catalog is as it was written. This shows that it can be relied on.
     pub fn check(&self) -> Result<(), String> {
-        let is_sound = |name: &String, Stream { config, partitions, .. }: &Stream| {
+        let is_sound = |name: &String, Stream { config, partitions, outgrown, .. }: &Stream| {
             *name == config.name
                 && partitions.len() == config.partitions as usize
+                && outgrown.last().is_none_or(|count| *count < config.partitions)
                 && partitions.iter().all(Partition::is_sound)
         };
         let unsound = self.streams.iter().find(|(name, stream)| !is_sound(name, stream));
         unsound.map_or(Ok(()), |(name, _)| Err(format!("the catalog contradicts itself about the stream {name:.200}")))
     }
 
-    /// Takes on a stream that a segment's name describes. One that is known, and has that shape, keeps the rest.
+    /// Takes on a stream that a segment's name describes. Of two namesakes, the newer stays.
     pub fn adopt(&mut self, found: Stream) {
         self.streams_made = self.streams_made.max(found.number);
-        let shape = |stream: &Stream| (stream.config.partitions, stream.config.owned);
         match self.streams.get_mut(&found.config.name) {
-            Some(known) if shape(known) == shape(&found) => known.number = found.number,
-            Some(_) => {}
-            None => drop(self.streams.insert(found.config.name.clone(), found)),
+            Some(known) if known.number == found.number => {
+                known.have_had(found.config.partitions, Timestamp::default())
+            }
+            Some(known) if known.number > found.number => {}
+            _ => self.replace_stream(found),
         }
     }
 
     /// The files that a change, not yet applied, makes garbage of.
     pub fn doomed_by(&self, change: &Change) -> Vec<String> {
-        let Change::Trim { of, start } = change else { return Vec::new() };
+        match change {
+            Change::Trim { of, start } => self.files_before(of, *start),
+            Change::Delete { name, .. } => {
+                let count = self.streams.get(name).map_or(0, |stream| stream.config.partitions);
+                (0..count).flat_map(|at| self.files_before(&PartitionId::new(name, at), Offset(u64::MAX))).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn files_before(&self, of: &PartitionId, start: Offset) -> Vec<String> {
         let Ok((stream, partition)) = self.partition(of) else { return Vec::new() };
-        let doomed = partition.segments.iter().take_while(|segment| segment.end <= *start);
+        let doomed = partition.segments.iter().take_while(|segment| segment.end <= start);
         doomed.map(|segment| stream.file(of.partition, segment.start)).collect()
     }
 
     /// A change to something that does not exist changes nothing.
     pub fn apply(&mut self, change: &Change) {
         match change {
-            Change::Stream { config, time } => self.put_stream(config, *time),
-            Change::Claim { journal, owner } => self.edit(journal, |partition| partition.owner = Some(*owner)),
-            Change::Append { to, new_segment, records, bytes, time } => {
-                self.edit(to, |partition| partition.append(*new_segment, *records, *bytes, *time));
+            Change::Stream { config, time, number } => self.put_stream(config, *time, *number),
+            Change::Grow { name, partitions, time } => {
+                if let Some(stream) = self.streams.get_mut(name) {
+                    stream.have_had(*partitions, *time);
+                }
             }
+            Change::Delete { name, number } => {
+                self.streams_made = self.streams_made.max(*number);
+                self.remove_stream(name);
+            }
+            Change::Claim { journal, owner } => self.edit(journal, |partition| partition.owner = Some(*owner)),
+            Change::Append { to, new_segment, records, bytes, time, latest } => {
+                self.edit(to, |partition| partition.append(*new_segment, *records, *bytes, *time, *latest));
+            }
+            Change::Sent { key, epoch, sent } => self.senders.note(*key, *epoch, *sent),
+            Change::Bookmarks { moves, time, evicted } => {
+                evicted.iter().for_each(|group| drop(self.bookmarks.remove(group)));
+                bookmarks::apply(&mut self.bookmarks, moves, *time);
+            }
+            Change::Ungroup(group) => drop(self.bookmarks.remove(group)),
             Change::Sequence { producer, sequence } => self.put_producer(*producer, *sequence),
             Change::Positions { journal, positions } => {
                 if let Some(progress) = self.readers.get_mut(journal) {
@@ -202,15 +273,26 @@ impl Catalog {
         }
     }
 
-    fn put_stream(&mut self, config: &StreamConfig, time: Timestamp) {
-        if let Some(stream) = self.streams.get_mut(&config.name) {
+    fn put_stream(&mut self, config: &StreamConfig, time: Timestamp, number: u32) {
+        if let Some(stream) = self.streams.get_mut(&config.name).filter(|stream| stream.number == number) {
             stream.config.retention = config.retention;
             return;
         }
-        self.streams_made = self.streams_made.saturating_add(1);
-        let partitions = vec![Partition { appended: time, ..Partition::default() }; config.partitions as usize];
-        let stream = Stream { config: config.clone(), partitions, number: self.streams_made };
-        self.streams.insert(config.name.clone(), stream);
+        self.streams_made = self.streams_made.max(number);
+        self.replace_stream(Stream::new(config.clone(), number, time));
+    }
+
+    /// There is one to replace only in a salvage that has missed its tombstone.
+    fn replace_stream(&mut self, stream: Stream) {
+        self.remove_stream(&stream.config.name);
+        self.streams.insert(stream.config.name.clone(), stream);
+    }
+
+    fn remove_stream(&mut self, name: &str) {
+        if let Some(stream) = self.streams.remove(name) {
+            self.senders.forget_stream(stream.number);
+            bookmarks::forget_stream(&mut self.bookmarks, name);
+        }
     }
 
     fn put_producer(&mut self, id: u64, sequence: u64) {
@@ -241,6 +323,21 @@ impl Catalog {
 }
 
 impl Stream {
+    pub fn new(config: StreamConfig, number: u32, time: Timestamp) -> Self {
+        let partitions = vec![Partition { appended: time, ..Partition::default() }; config.partitions as usize];
+        Self { config, partitions, number, outgrown: BTreeSet::new() }
+    }
+
+    /// Notes that it has had this many partitions, and grows to that if it has fewer.
+    fn have_had(&mut self, count: u32, time: Timestamp) {
+        if count != self.config.partitions {
+            self.outgrown.insert(count.min(self.config.partitions));
+            self.config.partitions = count.max(self.config.partitions);
+            self.partitions
+                .resize(self.config.partitions as usize, Partition { appended: time, ..Partition::default() });
+        }
+    }
+
     pub fn info(&self) -> StreamInfo {
         StreamInfo { config: self.config.clone(), partitions: self.partitions.iter().map(Partition::extent).collect() }
     }
@@ -266,14 +363,15 @@ impl Partition {
         self.segments.iter().try_fold(self.start(), follow) == Some(self.end)
     }
 
-    fn append(&mut self, new_segment: bool, records: u32, bytes: u64, time: Timestamp) {
+    fn append(&mut self, new_segment: bool, records: u32, bytes: u64, time: Timestamp, latest: RecordTime) {
         if new_segment {
-            self.segments.push_back(Segment { start: self.end, end: self.end, bytes: 0, oldest: time, newest: time });
+            self.segments.push_back(Segment { oldest: time, ..Segment::hole(self.end..self.end) });
         }
         self.end = self.end.plus(records.into());
         self.appended = time;
         if let Some(segment) = self.segments.back_mut() {
-            *segment = Segment { end: self.end, bytes: segment.bytes.saturating_add(bytes), newest: time, ..*segment };
+            let (bytes, latest) = (segment.bytes.saturating_add(bytes), segment.latest.max(latest));
+            *segment = Segment { end: self.end, bytes, newest: time, latest, ..*segment };
         }
     }
 }
@@ -281,7 +379,14 @@ impl Partition {
 impl Segment {
     /// Offsets that a salvage gave up.
     pub fn hole(Range { start, end }: Range<Offset>) -> Self {
-        Self { start, end, bytes: 0, oldest: Timestamp::default(), newest: Timestamp::default() }
+        Self {
+            start,
+            end,
+            bytes: 0,
+            oldest: Timestamp::default(),
+            newest: Timestamp::default(),
+            latest: RecordTime::MIN,
+        }
     }
 
     pub fn is_hole(&self) -> bool {

@@ -1,11 +1,13 @@
 //! Whether a write is made, is a repeat, or is refused. Pure: it reads the catalog and changes nothing.
 
+use stylus_client::header::Header;
 use stylus_client::message::Response;
 use stylus_client::protocol::{Append, Claim, Commit, Extent, Guard, PartitionId, Reader, Report, StreamConfig};
 use stylus_client::{Epoch, Error, Offset, Timestamp, batch, limits};
 
-use super::Write;
 use super::catalog::{Catalog, Change, Owner};
+use super::refusal::{Refusal, Rule};
+use super::{Write, admin, bookmarks};
 
 /// What to do about a write that is not refused. For a repeat, nothing but answer.
 pub struct Decision {
@@ -16,12 +18,12 @@ pub struct Decision {
 }
 
 impl Decision {
-    fn new(change: Option<Change>, answer: Response) -> Self {
+    pub fn new(change: Option<Change>, answer: Response) -> Self {
         Self { change, appends: Vec::new(), answer }
     }
 }
 
-pub fn decide(catalog: &Catalog, write: Write, now: Timestamp) -> Result<Decision, Error> {
+pub fn decide(catalog: &Catalog, write: Write, now: Timestamp) -> Result<Decision, Refusal> {
     match write {
         Write::Create(config) => create(catalog, config, now),
         Write::Claim { journal, token } => claim(catalog, journal, token),
@@ -32,29 +34,37 @@ pub fn decide(catalog: &Catalog, write: Write, now: Timestamp) -> Result<Decisio
             let known = catalog.readers.contains_key(&journal);
             Ok(Decision::new(known.then_some(Change::Forget(journal)), Response::Forgotten(known)))
         }
+        Write::Append(request) => append(catalog, request),
+        Write::Admin(name, request) => admin::decide(catalog, name, request, now),
+        Write::Bookmark(moves) => bookmarks::decide(catalog, moves, now),
+        Write::Ungroup(group) => {
+            let known = catalog.bookmarks.contains_key(&group);
+            Ok(Decision::new(known.then_some(Change::Ungroup(group)), Response::Forgotten(known)))
+        }
     }
 }
 
-fn refuse<T>(why: String) -> Result<T, Error> {
-    Err(Error::Refused(why))
+fn refuse<T>(why: String) -> Result<T, Refusal> {
+    Err(Error::Refused(why).into())
 }
 
-fn check_name(name: &str) -> Result<(), Error> {
+fn check_name(name: &str) -> Result<(), Refusal> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
     if name.is_empty() || name.len() > limits::NAME_BYTES || name.starts_with('.') || !name.bytes().all(allowed) {
         let (shown, most) = (name.chars().take(limits::NAME_BYTES).collect::<String>(), limits::NAME_BYTES);
-        return refuse(format!(
+        return Rule::ValidName.broken(format!(
             "{shown:?} cannot name a stream; use 1 to {most} ASCII letters, digits, `_`, `-` and `.`, with no `.` first"
         ));
     }
     Ok(())
 }
 
-fn create(catalog: &Catalog, config: StreamConfig, time: Timestamp) -> Result<Decision, Error> {
+pub fn create(catalog: &Catalog, config: StreamConfig, time: Timestamp) -> Result<Decision, Refusal> {
     let StreamConfig { name, partitions, .. } = &config;
     check_name(name)?;
     if !(1..=limits::PARTITIONS).contains(partitions) {
-        return refuse(format!("stream {name} cannot have {partitions} partitions; use 1 to {}", limits::PARTITIONS));
+        let how = format!("stream {name} cannot have {partitions} partitions; use 1 to {}", limits::PARTITIONS);
+        return Rule::PartitionCount.broken(how);
     }
     match catalog.streams.get(name).map(|stream| &stream.config) {
         Some(old) if old.partitions != *partitions => refuse(format!(
@@ -66,11 +76,11 @@ fn create(catalog: &Catalog, config: StreamConfig, time: Timestamp) -> Result<De
             refuse(format!("stream {name} exists and is written from {is}, not from {wanted}; use another name"))
         }
         Some(old) if *old == config => Ok(Decision::new(None, Response::Done)),
-        _ => Ok(Decision::new(Some(Change::Stream { config, time }), Response::Done)),
+        _ => Ok(Decision::new(Some(Change::Stream { number: catalog.number_for(name), config, time }), Response::Done)),
     }
 }
 
-fn claim(catalog: &Catalog, journal: PartitionId, token: u64) -> Result<Decision, Error> {
+fn claim(catalog: &Catalog, journal: PartitionId, token: u64) -> Result<Decision, Refusal> {
     let (stream, partition) = catalog.partition(&journal)?;
     if !stream.config.owned {
         return refuse(format!("{journal} is written from outside, so it cannot be a journal; use an owned stream"));
@@ -85,18 +95,18 @@ fn claim(catalog: &Catalog, journal: PartitionId, token: u64) -> Result<Decision
 }
 
 /// The journal's owner and end, if `epoch` is that owner.
-fn check_epoch(catalog: &Catalog, journal: &PartitionId, epoch: Epoch) -> Result<(Owner, Offset), Error> {
+fn check_epoch(catalog: &Catalog, journal: &PartitionId, epoch: Epoch) -> Result<(Owner, Offset), Refusal> {
     let (_, partition) = catalog.partition(journal)?;
     match partition.owner {
         Some(owner) if owner.epoch == epoch => Ok((owner, partition.end)),
         Some(owner) if owner.epoch > epoch => {
-            Err(Error::Fenced { journal: journal.clone(), epoch, newest: owner.epoch })
+            Err(Error::Fenced { journal: journal.clone(), epoch, newest: owner.epoch }.into())
         }
         _ => refuse(format!("epoch {epoch} of {journal} was never granted; claim the journal first")),
     }
 }
 
-fn commit(catalog: &Catalog, Commit { guard, appends }: Commit) -> Result<Decision, Error> {
+fn commit(catalog: &Catalog, Commit { guard, appends }: Commit) -> Result<Decision, Refusal> {
     let (is_new, journal) = match &guard {
         Guard::Producer { id, sequence } => (is_next_sequence(catalog, *id, *sequence)?, None),
         Guard::Journal { journal, epoch, at, .. } => (is_next_entry(catalog, journal, *epoch, *at)?, Some(journal)),
@@ -120,8 +130,22 @@ fn commit(catalog: &Catalog, Commit { guard, appends }: Commit) -> Result<Decisi
     Ok(Decision { change, appends, answer: Response::Done })
 }
 
+fn append(catalog: &Catalog, append: Append) -> Result<Decision, Refusal> {
+    let records = check_append(catalog, &append, None)?;
+    let (stream, partition) = catalog.partition(&append.to)?;
+    let mut change = None;
+    if let Some(sender) = Header::read(&append.batch).sender {
+        let key = (stream.number, append.to.partition, sender.id);
+        if let Some(offset) = catalog.senders.judge(key, sender, records)? {
+            return Ok(Decision::new(None, Response::Offset(offset)));
+        }
+        change = Some(Change::Sent { key, epoch: sender.epoch, sent: (sender.sequence, records, partition.end) });
+    }
+    Ok(Decision { change, appends: vec![(append, records)], answer: Response::Offset(partition.end) })
+}
+
 /// False for a repeat.
-fn is_next_sequence(catalog: &Catalog, id: u64, sequence: u64) -> Result<bool, Error> {
+fn is_next_sequence(catalog: &Catalog, id: u64, sequence: u64) -> Result<bool, Refusal> {
     let next = match catalog.producers.get(&id) {
         Some(producer) if sequence <= producer.sequence => return Ok(false),
         Some(producer) => producer.sequence + 1,
@@ -138,7 +162,7 @@ fn is_next_sequence(catalog: &Catalog, id: u64, sequence: u64) -> Result<bool, E
 }
 
 /// False for a repeat.
-fn is_next_entry(catalog: &Catalog, journal: &PartitionId, epoch: Epoch, at: Offset) -> Result<bool, Error> {
+fn is_next_entry(catalog: &Catalog, journal: &PartitionId, epoch: Epoch, at: Offset) -> Result<bool, Refusal> {
     let (owner, end) = check_epoch(catalog, journal, epoch)?;
     if at < owner.from {
         return refuse(format!("an earlier epoch wrote entry {at} of {journal}; epoch {epoch} must go on from {end}"));
@@ -150,20 +174,26 @@ fn is_next_entry(catalog: &Catalog, journal: &PartitionId, epoch: Epoch, at: Off
 }
 
 /// The number of records, if the holder of `journal` (or an outside producer) may make this append.
-fn check_append(catalog: &Catalog, Append { to, batch }: &Append, journal: Option<&PartitionId>) -> Result<u32, Error> {
+fn check_append(
+    catalog: &Catalog,
+    Append { to, batch }: &Append,
+    journal: Option<&PartitionId>,
+) -> Result<u32, Refusal> {
     let (stream, partition) = catalog.partition(to)?;
     if stream.config.owned && journal.is_none() {
-        return refuse(format!("stream {} is owned by a node, which alone writes it; use a source stream", to.stream));
+        let how = format!("stream {} is owned by a node, which alone writes it; use a source stream", to.stream);
+        return Rule::Ownership.broken(how);
     }
     if partition.owner.is_some() && journal != Some(to) {
         return refuse(format!("{to} is the journal of another shard; only its owner may append to it"));
     }
     batch::validate(batch).or_else(|fault| {
-        refuse(format!("a batch of {} bytes for {to} is not valid: {fault}; nothing was appended", batch.len()))
+        let how = format!("a batch of {} bytes for {to} is not valid: {fault}; nothing was appended", batch.len());
+        Rule::ValidBatch.broken(how)
     })
 }
 
-fn register(catalog: &Catalog, reader: Reader) -> Result<Decision, Error> {
+fn register(catalog: &Catalog, reader: Reader) -> Result<Decision, Refusal> {
     for id in reader.reads.iter().chain(&reader.needs).chain([&reader.journal]) {
         check_name(&id.stream)?;
     }
@@ -171,7 +201,7 @@ fn register(catalog: &Catalog, reader: Reader) -> Result<Decision, Error> {
     Ok(Decision::new((!is_known).then_some(Change::Register(reader)), Response::Done))
 }
 
-fn report(catalog: &Catalog, report: Report) -> Result<Decision, Error> {
+fn report(catalog: &Catalog, report: Report) -> Result<Decision, Refusal> {
     check_epoch(catalog, &report.journal, report.epoch)?;
     if !catalog.readers.contains_key(&report.journal) {
         return refuse(format!("no reader has the journal {}; register it before it reports", report.journal));

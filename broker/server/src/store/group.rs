@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use stylus_client::batch::stored;
 use stylus_client::protocol::{Append, PartitionId};
 use stylus_client::{Error, Timestamp};
+use stylus_client::{batch::stored, header};
 
 use super::catalog::{Catalog, Change};
 use super::retention;
+
+/// By partition and the number of its stream, since one group can delete a stream and make it again.
+pub type Runs = BTreeMap<(PartitionId, u32), Run>;
 
 #[derive(Default)]
 pub struct Group {
     /// Already applied to the writer's catalog, so that each write is judged after those before it.
     pub changes: Vec<Change>,
-    pub runs: BTreeMap<PartitionId, Run>,
+    pub runs: Runs,
     /// Segments to delete once the changes are durable.
     pub doomed: Vec<String>,
 }
@@ -60,9 +63,10 @@ impl Group {
     ) -> Result<(), Error> {
         let (stream, partition) = catalog.partition(&to)?;
         let time = now.max(partition.appended);
-        let new_segment = !self.runs.contains_key(&to)
+        let key = (to.clone(), stream.number);
+        let new_segment = !self.runs.contains_key(&key)
             && retention::needs_segment(partition, stream.config.retention, segment_bytes, time);
-        let run = self.runs.entry(to.clone()).or_insert_with(|| {
+        let run = self.runs.entry(key).or_insert_with(|| {
             let last = partition.segments.back().filter(|_| !new_segment);
             let (start, position) = last.map_or((partition.end, 0), |last| (last.start, last.bytes));
             Run { place: Place { file: stream.file(to.partition, start), position, bytes: 0 }, batches: Vec::new() }
@@ -70,7 +74,8 @@ impl Group {
         let bytes = (stored::OVERHEAD_BYTES + batch.len()) as u64;
         run.place.bytes += bytes;
         run.batches.push(stored::stamp(&batch, partition.end, time));
-        self.change(catalog, Change::Append { to, new_segment, records, bytes, time });
+        let latest = header::Header::read(&batch).latest.or(time);
+        self.change(catalog, Change::Append { to, new_segment, records, bytes, time, latest });
         Ok(())
     }
 }

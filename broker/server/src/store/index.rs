@@ -5,8 +5,10 @@
 
 use std::collections::VecDeque;
 
-use stylus_client::batch::stored::Head;
+use stylus_client::header::RecordTime;
 use stylus_client::{Offset, Timestamp};
+
+use super::head::Head;
 
 const SPACING_BYTES: u64 = 1 << 20;
 const RECENT_BOUNDARIES: usize = 16;
@@ -18,17 +20,20 @@ pub struct Boundary {
     pub offset: Offset,
     /// No batch before this point was appended later.
     pub newest: Timestamp,
+    /// No record of the segment before this point has a greater time.
+    pub latest: RecordTime,
 }
 
 impl Boundary {
     /// The beginning of a segment.
     pub fn first(offset: Offset) -> Self {
-        Self { position: 0, offset, newest: Timestamp::MIN }
+        Self { position: 0, offset, newest: Timestamp::MIN, latest: RecordTime::MIN }
     }
 
     /// The boundary after the batch that begins here.
     pub fn after(self, head: &Head) -> Self {
-        Self { position: self.position + head.bytes as u64, offset: head.end(), newest: head.appended }
+        let (position, latest) = (self.position + head.bytes as u64, self.latest.max(head.latest));
+        Self { position, offset: head.end(), newest: head.appended, latest }
     }
 
     /// Whether this is far enough past `earlier` to be worth keeping.

@@ -9,36 +9,44 @@
 //!
 //! A write that finds the disk full comes before that moment, so its group is taken back and the store goes on.
 
+mod admin;
+mod bookmarks;
 mod buffers;
 mod catalog;
 mod decide;
 mod files;
 mod group;
+mod head;
 mod index;
 mod names;
 mod recent;
 mod recovery;
+mod refusal;
 mod replay;
 mod reserve;
 mod retention;
 pub mod salvage;
 mod segment;
+mod senders;
 mod view;
 mod wal;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use stylus_client::clock::Clock;
 use stylus_client::message::Response;
-use stylus_client::protocol::{Commit, PartitionId, Reader, Report, StreamConfig};
+use stylus_client::protocol::{Append, Commit, PartitionId, Reader, Report, StreamConfig};
 use stylus_client::{LogId, Timestamp};
 
-pub use self::view::{Read, View};
+pub use self::admin::Admin;
+pub use self::bookmarks::{Bookmark, Bookmarks, Moves};
+pub use self::refusal::{Refusal, Rule};
+pub use self::view::{Read, Summary, View};
 
 use self::catalog::{Catalog, Change};
 use self::files::Files;
-use self::group::{Group, Header, Run};
+use self::group::{Group, Header, Run, Runs};
 use self::recovery::Recovered;
 use self::reserve::Reserve;
 use self::wal::Wal;
@@ -65,10 +73,36 @@ pub enum Write {
     Report(Report),
     /// Removes a reader.
     Forget(PartitionId),
+    /// Appends one batch from outside, and answers with its offset. If its header names a sender, it is safe to repeat.
+    Append(Append),
+    /// Makes, changes or deletes the stream of this name, for an outside client.
+    Admin(String, Admin),
+    /// Moves a consumer group's bookmarks.
+    Bookmark(Moves),
+    /// Removes all of a consumer group's bookmarks, and answers whether it had any.
+    Ungroup(String),
+}
+
+impl Write {
+    pub(crate) fn appends(&self) -> &[Append] {
+        match self {
+            Self::Commit(commit) => &commit.appends,
+            Self::Append(append) => std::slice::from_ref(append),
+            _ => &[],
+        }
+    }
+
+    /// The reserve is kept for what makes room, and for what a node needs in order to start.
+    fn may_spend_reserve(&self) -> bool {
+        !matches!(
+            self,
+            Self::Commit(_) | Self::Append(_) | Self::Bookmark(_) | Self::Admin(_, Admin::Add { .. } | Admin::Grow(_))
+        )
+    }
 }
 
 /// The answer to one [`Write`].
-pub type Outcome = Result<Response, stylus_client::Error>;
+pub type Outcome = Result<Response, Refusal>;
 
 /// The writer of a log. Dropping it is as safe as a crash.
 pub struct Store {
@@ -163,16 +197,16 @@ impl Store {
         Ok(outcomes)
     }
 
-    /// On a full disk, a repeat is still acknowledged, and a write without records may spend the reserve.
+    /// On a full disk, a repeat is still acknowledged, and some writes may spend the reserve.
     fn write_alone(&mut self, write: Write) -> Result<Outcome, Error> {
         loop {
             match self.write_group([write.clone()]) {
-                Err(Error::Full { .. }) if !matches!(write, Write::Commit(_)) && self.reserve.spend(&self.files)? => {}
+                Err(Error::Full { .. }) if write.may_spend_reserve() && self.reserve.spend(&self.files)? => {}
                 Err(error @ Error::Full { .. }) => {
                     if !std::mem::replace(&mut self.is_full, true) {
                         tracing::error!("{error}");
                     }
-                    return Ok(Err(error.into()));
+                    return Ok(Err(Refusal::Other(error.into())));
                 }
                 outcomes => return Ok(outcomes?.remove(0)),
             }
@@ -215,7 +249,7 @@ impl Store {
     }
 
     /// Returns the entry that made the group durable.
-    fn commit(&mut self, changes: Vec<Change>, runs: &BTreeMap<PartitionId, Run>) -> Result<Header, Error> {
+    fn commit(&mut self, changes: Vec<Change>, runs: &Runs) -> Result<Header, Error> {
         if !runs.is_empty() {
             self.reserve.fill(&self.files)?;
         }
@@ -249,7 +283,7 @@ impl Store {
     }
 
     /// Forgets a group that did not fit, and frees the space that parts of it took.
-    fn take_back(&mut self, runs: &BTreeMap<PartitionId, Run>) -> Result<(), Error> {
+    fn take_back(&mut self, runs: &Runs) -> Result<(), Error> {
         self.catalog = self.view.catalog();
         runs.values().try_for_each(|Run { place, .. }| match place.position {
             0 => self.files.remove(&place.file),

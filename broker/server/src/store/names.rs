@@ -1,10 +1,11 @@
 //! The names of segments, such as `requests@1s-3of4-00000000000000052000.segment`: the stream, its number, `s` for a
-//! source or `o` if it is owned, the partition, and the first offset. That is enough to do without the catalog.
+//! source or `o` if it is owned, the partition, the count that it was made under, and the first offset. That is enough
+//! to do without the catalog.
 
 use stylus_client::protocol::{Retention, StreamConfig};
-use stylus_client::{Offset, limits};
+use stylus_client::{Offset, Timestamp, limits};
 
-use super::catalog::{Partition, Stream};
+use super::catalog::Stream;
 
 /// How the name of every segment ends.
 pub const SEGMENT_SUFFIX: &str = ".segment";
@@ -13,6 +14,7 @@ impl Stream {
     /// The name of the segment of `partition` that begins at `start`.
     pub fn file(&self, partition: u32, start: Offset) -> String {
         let StreamConfig { name, partitions, owned, .. } = &self.config;
+        let partitions = self.outgrown.iter().find(|count| **count > partition).unwrap_or(partitions);
         let kind = if *owned { 'o' } else { 's' };
         format!("{name}@{}{kind}-{partition}of{partitions}-{:020}{SEGMENT_SUFFIX}", self.number, start.0)
     }
@@ -25,16 +27,9 @@ impl Stream {
         let (partitions, start) = rest.split_once('-')?;
         let partitions = partitions.parse().ok().filter(|count| *count <= limits::PARTITIONS)?;
         let (partition, start) = (partition.parse().ok()?, Offset(start.parse().ok()?));
-        let stream = Self {
-            config: StreamConfig {
-                name: name.into(),
-                partitions,
-                retention: Retention::default(),
-                owned: number.ends_with('o'),
-            },
-            partitions: vec![Partition::default(); partitions as usize],
-            number: number.trim_end_matches(['o', 's']).parse().ok()?,
-        };
+        let owned = number.ends_with('o');
+        let config = StreamConfig { name: name.into(), partitions, retention: Retention::default(), owned };
+        let stream = Self::new(config, number.trim_end_matches(['o', 's']).parse().ok()?, Timestamp::default());
         (partition < partitions && stream.file(partition, start) == file).then_some((stream, partition, start))
     }
 }

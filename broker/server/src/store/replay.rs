@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use stylus_client::frame;
 use stylus_client::limits::PARTITIONS;
-use stylus_client::protocol::PartitionId;
+use stylus_client::protocol::{PartitionId, StreamConfig};
 
 use super::catalog::{Catalog, Change};
 use super::files::Handle;
@@ -49,7 +49,10 @@ impl Replay {
     pub fn apply(&mut self, entry: &Entry) -> Result<(), String> {
         let Header { changes, copies } = frame::decode(&entry.header).map_err(|error| error.to_string())?;
         for change in changes {
-            if matches!(&change, Change::Stream { config, .. } if config.partitions > PARTITIONS) {
+            if let Change::Stream { config: StreamConfig { partitions, .. }, .. } | Change::Grow { partitions, .. } =
+                &change
+                && *partitions > PARTITIONS
+            {
                 return Err("an entry makes a stream with too many partitions".to_owned());
             }
             self.doomed.extend(self.catalog.doomed_by(&change));

@@ -2,11 +2,12 @@
 
 use bytes::Bytes;
 use stylus_client::Offset;
-use stylus_client::batch::stored::{HEAD_BYTES, Head};
+use stylus_client::batch::stored::HEAD_BYTES;
 
 use super::buffers::Buffers;
 use super::catalog::Segment;
 use super::files::Handle;
+use super::head::Head;
 use super::index::Boundary;
 use crate::Error;
 

@@ -6,16 +6,19 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use stylus_client::clock::Clock;
+use stylus_client::header::RecordTime;
 use stylus_client::limits::FETCH_BYTES;
-use stylus_client::protocol::{Fetch, Lag, PartitionId, ReaderInfo, StreamInfo};
+use stylus_client::protocol::{Extent, Fetch, Lag, PartitionId, ReaderInfo, StreamConfig, StreamInfo};
 use stylus_client::{Error, LogId, Offset, Timestamp};
 
+use super::bookmarks::Bookmarks;
 use super::buffers::Buffers;
 use super::catalog::{Catalog, Change, Partition, Segment, Stream};
 use super::files::Files;
 use super::index::{Boundary, Index};
 use super::recent::Recent;
 use super::segment::Cursor;
+use super::{Refusal, Write, decide};
 use crate::limits;
 
 /// The reading side of a [`Store`](super::Store).
@@ -39,6 +42,24 @@ pub struct Read {
     pub quiet: Duration,
 }
 
+/// A stream, without its partitions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    /// Its settings.
+    pub config: StreamConfig,
+    /// No other stream of this log has had it or will.
+    pub number: u32,
+    /// Whether its first partition has been claimed as a journal.
+    pub is_journal: bool,
+}
+
+impl Summary {
+    fn of(Stream { config, number, partitions, .. }: &Stream) -> Self {
+        let is_journal = partitions.first().is_some_and(|first| first.owner.is_some());
+        Self { config: config.clone(), number: *number, is_journal }
+    }
+}
+
 /// A segment as it was when the catalog was consulted.
 struct Source {
     file: String,
@@ -51,9 +72,11 @@ impl Source {
         of: &PartitionId,
         before: impl FnMut(&Segment) -> bool,
     ) -> Option<Self> {
-        partition
-            .first_segment_not(before)
-            .map(|segment| Self { file: stream.file(of.partition, segment.start), segment })
+        partition.first_segment_not(before).map(|segment| Self::new(stream, of, segment))
+    }
+
+    fn new(stream: &Stream, of: &PartitionId, segment: Segment) -> Self {
+        Self { file: stream.file(of.partition, segment.start), segment }
     }
 }
 
@@ -91,6 +114,36 @@ impl View {
         self.catalog.read().streams.values().map(Stream::info).collect()
     }
 
+    /// Sums up one stream, if it exists.
+    pub fn summary(&self, name: &str) -> Option<Summary> {
+        self.catalog.read().streams.get(name).map(Summary::of)
+    }
+
+    /// Sums up every stream, in order of name.
+    pub fn summaries(&self) -> Vec<Summary> {
+        self.catalog.read().streams.values().map(Summary::of).collect()
+    }
+
+    /// The records of a partition, if it exists.
+    pub fn extent(&self, of: &PartitionId) -> Option<Extent> {
+        self.catalog.read().streams.get(&of.stream)?.partitions.get(of.partition as usize).map(Partition::extent)
+    }
+
+    /// The name and the kind of every consumer group that has bookmarks, in order of name.
+    pub fn consumer_groups(&self) -> Vec<(String, String)> {
+        self.catalog.read().bookmarks.iter().map(|(name, it)| (name.clone(), it.kind.clone())).collect()
+    }
+
+    /// The bookmarks of a consumer group, if it has any.
+    pub fn bookmarks(&self, group: &str) -> Option<Bookmarks> {
+        self.catalog.read().bookmarks.get(group).cloned()
+    }
+
+    /// Judges a write as the log stands, and does not make it.
+    pub fn rehearse(&self, write: Write) -> Result<(), Refusal> {
+        decide::decide(&self.catalog.read(), write, self.clock.now()).map(drop)
+    }
+
     /// Whether a fetch would find neither records nor an error. It does not touch the disk.
     pub fn is_at_end(&self, fetch: &Fetch) -> bool {
         self.catalog.read().partition(&fetch.from).is_ok_and(|(_, partition)| partition.end == fetch.offset)
@@ -116,8 +169,8 @@ impl View {
         );
         match batches {
             Ok(batches) => Ok(Read { batches, ..read }),
-            // A file that retention took meanwhile is not damage.
-            Err(error) => Err(self.locate(fetch).err().unwrap_or_else(|| error.into())),
+            Err(_) if self.is_gone(&fetch.from, &source) => self.fetch(fetch),
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -135,10 +188,33 @@ impl View {
             let seek = |cursor: &mut Cursor, _: &mut _| cursor.seek(|head| head.appended >= time);
             match self.visit(&source, |boundary| boundary.newest < time, seek) {
                 Ok(head) => return Ok(head.offset),
-                Err(_) if self.catalog.read().partition(of)?.1.start() > source.segment.start => {}
+                Err(_) if self.is_gone(of, &source) => {}
                 Err(error) => return Err(error.into()),
             }
         }
+    }
+
+    /// The offset of the first batch that has a record of this time or a later one. It looks into one segment.
+    pub fn batch_reaching(&self, of: &PartitionId, time: RecordTime) -> Result<Option<Offset>, Error> {
+        loop {
+            let catalog = self.catalog.read();
+            let (stream, partition) = catalog.partition(of)?;
+            let found = partition.segments.iter().find(|segment| !segment.is_hole() && segment.latest >= time);
+            let Some(source) = found.map(|segment| Source::new(stream, of, *segment)) else { return Ok(None) };
+            drop(catalog);
+            let seek = |cursor: &mut Cursor, _: &mut _| cursor.seek(|head| head.latest >= time);
+            match self.visit(&source, |boundary| boundary.latest < time, seek) {
+                Ok(head) => return Ok(Some(head.offset)),
+                Err(_) if self.is_gone(of, &source) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// The greatest time of any record in a partition.
+    pub fn latest(&self, of: &PartitionId) -> Result<Option<RecordTime>, Error> {
+        let catalog = self.catalog.read();
+        Ok(catalog.partition(of)?.1.segments.iter().filter(|it| !it.is_hole()).map(|it| it.latest).max())
     }
 
     /// Describes every reader, with its lag.
@@ -157,7 +233,8 @@ impl View {
         readers.into_iter().map(describe).collect()
     }
 
-    fn lag(&self, of: &PartitionId, position: Offset) -> Lag {
+    /// How far `position` is behind the end of a partition.
+    pub fn lag(&self, of: &PartitionId, position: Offset) -> Lag {
         let behind = self.catalog.read().partition(of).ok().and_then(|found| {
             let source = Source::first_not(found, of, |segment| segment.end <= position)?;
             Some((found.1.end.since(position.max(source.segment.start)), source))
@@ -168,6 +245,13 @@ impl View {
         let head = self.visit(&source, |boundary| boundary.offset <= position, seek);
         let appended = head.map_or(source.segment.oldest, |head| head.appended);
         Lag { of: of.clone(), records, age: self.clock.now().since(appended) }
+    }
+
+    /// A file that retention or a deletion took during a read is not damage.
+    fn is_gone(&self, of: &PartitionId, Source { file, segment }: &Source) -> bool {
+        self.catalog.read().partition(of).map_or(true, |(stream, partition)| {
+            partition.start() > segment.start || stream.file(of.partition, segment.start) != *file
+        })
     }
 
     /// The segment that holds the offset, if it is not the end, and the answer but for its batches.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stylus_broker::disk::Memory;
-use stylus_broker::store::Write;
+use stylus_broker::store::{Refusal, Write};
 use stylus_broker::{Broker, Options};
 use stylus_client::protocol::{Commit, Retention, StreamConfig};
 use stylus_client::{Client, Error, Offset};
@@ -68,7 +68,7 @@ fn a_repeat_is_acknowledged_beside_a_commit_that_does_not_fit() {
     rig.commit(commit(0)).unwrap();
     leave(&rig.disk, 0);
     let outcomes = rig.store.write(vec![Write::Commit(commit(0)), Write::Commit(commit(1))]).unwrap();
-    assert!(matches!(outcomes[..], [Ok(_), Err(Error::Full(_))]), "{outcomes:?}");
+    assert!(matches!(outcomes[..], [Ok(_), Err(Refusal::Other(Error::Full(_)))]), "{outcomes:?}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use stylus_broker::Options;
-use stylus_broker::store::{Outcome, Write};
+use stylus_broker::store::Write;
 use stylus_client::message::Response;
 use stylus_client::protocol::{Position, Reader, Report, Retention, StreamConfig, Upload};
 use stylus_client::{Epoch, Error, Offset};
@@ -33,7 +33,7 @@ fn register(rig: &mut Rig) {
     rig.write(Write::Register(Reader { journal: id("journal", 0), pipeline, node, reads: vec![], needs })).unwrap();
 }
 
-fn hold(rig: &mut Rig, epoch: u64, offset: u64) -> Outcome {
+fn hold(rig: &mut Rig, epoch: u64, offset: u64) -> Result<Response, Error> {
     let upload = Some(Upload { time: second(5), holds: vec![Position { of: id("in", 0), offset: Offset(offset) }] });
     rig.write(Write::Report(Report { journal: id("journal", 0), epoch: Epoch(epoch), checkpointed: None, upload }))
 }

@@ -61,7 +61,11 @@ impl Rig {
         self.store = Store::open(Arc::new(self.disk.clone()), self.clock.clone(), self.options.clone()).unwrap();
     }
 
-    pub fn write(&mut self, write: Write) -> Outcome {
+    pub fn write(&mut self, write: Write) -> Result<Response, Error> {
+        self.judge(write).map_err(Error::from)
+    }
+
+    pub fn judge(&mut self, write: Write) -> Outcome {
         self.store.write(vec![write]).unwrap().remove(0)
     }
 

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use stylus_client::batch::stored::Head;
 use stylus_client::{Offset, Timestamp};
 
 use crate::store::catalog::Segment;
+use crate::store::head::Head;
 
 /// Intact batches with consecutive offsets.
 pub struct Piece {
@@ -62,10 +62,16 @@ impl Scan {
         let (end, bytes, newest) = (head.end(), head.bytes as u64, head.appended);
         match self.pieces.last_mut() {
             Some(Piece { segment, .. }) if segment.end == head.offset => {
-                *segment = Segment { end, bytes: segment.bytes + bytes, newest, ..*segment };
+                *segment = Segment {
+                    end,
+                    bytes: segment.bytes + bytes,
+                    newest,
+                    latest: segment.latest.max(head.latest),
+                    ..*segment
+                };
             }
             _ => {
-                let segment = Segment { start: head.offset, end, bytes, oldest: newest, newest };
+                let segment = Segment { start: head.offset, end, bytes, oldest: newest, newest, latest: head.latest };
                 self.pieces.push(Piece { position, segment });
             }
         }
