@@ -1,0 +1,74 @@
+//! The offset of a partition's start, of its end, or of a time.
+
+use std::io;
+use std::time::Duration;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
+use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use stylus_broker::store::View;
+use stylus_client::header::RecordTime;
+use stylus_client::protocol::{Fetch, PartitionId};
+use stylus_client::{Error, Offset};
+
+use super::{Call, partition, signed};
+use crate::fault::Fault;
+use crate::limits::BATCH_BYTES;
+use crate::records::outflow;
+
+const END: i64 = -1;
+const START: i64 = -2;
+const GREATEST_TIME: i64 = -3;
+
+type Found = Option<(Offset, RecordTime)>;
+
+pub async fn answer(call: &Call, request: ListOffsetsRequest) -> io::Result<ListOffsetsResponse> {
+    let mut times = request.topics.iter().flat_map(|topic| &topic.partitions).map(|it| it.timestamp);
+    let reads_records = times.any(|time| !matches!(time, END | START));
+    let work = move |view: &View| {
+        ListOffsetsResponse::default().with_topics(request.topics.into_iter().map(|it| topic(view, it)).collect())
+    };
+    if !reads_records {
+        return Ok(work(call.view()));
+    }
+    // It reads one batch at a time, of any size.
+    let memory = call.session.budgets.fetches.reserve(BATCH_BYTES).await?;
+    let (response, _) = call.session.broker.blocking(|view| (work(view), memory)).await.map_err(io::Error::other)?;
+    Ok(response)
+}
+
+fn topic(view: &View, topic: ListOffsetsTopic) -> ListOffsetsTopicResponse {
+    let answer = |wanted: &ListOffsetsPartition| {
+        let answer = ListOffsetsPartitionResponse::default().with_partition_index(wanted.partition_index);
+        match find(view, &partition(&topic.name, wanted.partition_index), wanted.timestamp) {
+            Ok(Some((offset, time))) => answer.with_offset(signed(offset)).with_timestamp(time.0),
+            Ok(None) => answer,
+            Err(fault) => answer.with_error_code(fault.code()),
+        }
+    };
+    let partitions = topic.partitions.iter().map(answer).collect();
+    ListOffsetsTopicResponse::default().with_name(topic.name).with_partitions(partitions)
+}
+
+fn find(view: &View, of: &PartitionId, time: i64) -> Result<Found, Fault> {
+    let extent = view.extent(of).ok_or_else(Fault::no_topic)?;
+    match time {
+        END => Ok(Some((extent.end, RecordTime::UNSET))),
+        START => Ok(Some((extent.start, RecordTime::UNSET))),
+        GREATEST_TIME => Ok(view.latest(of)?.map(|time| first_reaching(view, of, time)).transpose()?.flatten()),
+        0.. => Ok(first_reaching(view, of, RecordTime(time))?),
+        _ => Err(Fault::new(ResponseError::UnsupportedVersion, "this broker has no tiered storage")),
+    }
+}
+
+fn first_reaching(view: &View, of: &PartitionId, time: RecordTime) -> Result<Found, Error> {
+    while let Some(offset) = view.batch_reaching(of, time)? {
+        match view.fetch(&Fetch { from: of.clone(), offset, max_bytes: 0, wait: Duration::ZERO }) {
+            // Retention took the batch just now.
+            Err(Error::Expired { .. }) => {}
+            read => return Ok(outflow::first_reaching(&read?.batches, time)),
+        }
+    }
+    Ok(None)
+}

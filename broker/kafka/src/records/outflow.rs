@@ -1,0 +1,43 @@
+//! From stored batches to what a consumer reads.
+
+use stylus_client::Offset;
+use stylus_client::batch::stored::{Head, OVERHEAD_BYTES};
+use stylus_client::header::{self, APPEND_TIME, Header, RecordTime};
+
+/// Batches as a consumer reads them, and the offset after the last.
+pub struct Served {
+    pub batches: Vec<u8>,
+    pub end: Option<Offset>,
+}
+
+/// Drops the broker's own prefix from each verified batch, and gives one without times the time of its append.
+pub fn serve(mut stored: &[u8]) -> Served {
+    let (mut batches, mut end) = (Vec::with_capacity(stored.len()), None);
+    while let Ok(head) = Head::read(stored)
+        && let Some(whole) = stored.split_off(..head.bytes)
+    {
+        let start = batches.len();
+        batches.extend_from_slice(&whole[OVERHEAD_BYTES..]);
+        let batch = &mut batches[start..];
+        // An epoch would send consumers to check it with a request that the listener does not offer.
+        header::clear_leader(batch);
+        let header = Header::read(batch);
+        if header.latest == RecordTime::UNSET {
+            let time = header.latest.or(head.appended);
+            Header { attributes: header.attributes | APPEND_TIME, first_time: time, latest: time, ..header }
+                .seal(batch);
+        }
+        end = Some(head.end());
+    }
+    Served { batches, end }
+}
+
+/// The first record of a stored batch whose time is `time` or later.
+pub fn first_reaching(stored: &[u8], time: RecordTime) -> Option<(Offset, RecordTime)> {
+    let head = Head::read(stored).ok()?;
+    let batch = stored.get(OVERHEAD_BYTES..head.bytes)?;
+    let header = Header::read(batch);
+    let mut records = (0..).zip(header.outlines(batch)).filter(|_| header.latest != RecordTime::UNSET);
+    let found = records.find(|(_, record)| record.time >= time);
+    Some(found.map_or((head.offset, header.latest.or(head.appended)), |(at, it)| (head.offset.plus(at), it.time)))
+}
