@@ -25,8 +25,8 @@ pub(crate) struct Common {
     /// The folder for the log, state and checkpoints [default: .stylus beside the file]
     #[arg(long, global = true, env = "STYLUS_DATA", value_name = "DIR")]
     pub(crate) data: Option<PathBuf>,
-    /// The broker to use [default: the file's, else the built-in one]
-    #[arg(long, global = true, env = "STYLUS_BROKER", value_name = "ADDR", value_parser = address)]
+    /// The broker to use, HOST:PORT or kafka://HOST:PORT [default: the file's, else the built-in one]
+    #[arg(long, global = true, env = "STYLUS_BROKER", value_name = "ADDR", value_parser = broker)]
     pub(crate) broker: Option<String>,
     /// Where checkpoints are uploaded [default: the file's, else store/ in the data folder]
     #[arg(long, global = true, env = "STYLUS_STORE", value_name = "URL", hide_env_values = true)]
@@ -43,6 +43,8 @@ pub(crate) enum Command {
     Broker(Broker),
     /// Run one shard of a node as a service
     Node(Node),
+    /// Serve the lag metrics of a pipeline on Kafka, as a service
+    Monitor(Http),
     /// Append JSON Lines to a stream; exits 0 once all are durable
     Produce(Produce),
     /// Print a stream as JSON Lines
@@ -79,7 +81,7 @@ pub(crate) struct Run {
 
 #[derive(Args)]
 pub(crate) struct Http {
-    /// Serve /metrics, /healthz and /readyz here; `run` and `broker` also serve /keys
+    /// Serve /metrics, /healthz and /readyz here; all but `node` also serve /keys
     #[arg(long, env = "STYLUS_HTTP", value_name = "ADDR", value_parser = address)]
     pub(crate) http: Option<String>,
 }
@@ -183,6 +185,10 @@ pub(crate) enum Start {
 
 fn address(text: &str) -> Result<String, String> {
     stylus_pipelines::file::check_address(text).map(|()| text.into())
+}
+
+fn broker(text: &str) -> Result<String, String> {
+    stylus_pipelines::file::check_broker(text).map(|()| text.into())
 }
 
 fn binding(text: &str) -> Result<Binding, String> {

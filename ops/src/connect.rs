@@ -1,21 +1,24 @@
 //! Finding the broker. A command that ends by itself opens the log in its own process if no broker is
 //! serving it, so that `consume` works after `run --drain` has ended.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures::future::try_join_all;
 use stylus::Offset;
+use stylus::log::Admin;
 use stylus_broker::disk::Folder;
 use stylus_broker::{Broker, Options};
 use stylus_client::Client;
 use stylus_client::clock::SystemClock;
 use stylus_client::network::Tcp;
-use stylus_pipelines::file::Source;
+use stylus_pipelines::file::{Kafka, Source};
 use tokio::time::Instant;
 
 use crate::data::Data;
+use crate::kafka;
 use crate::project::Project;
 
 pub(crate) const DEFAULT_ADDRESS: &str = "127.0.0.1:7400";
@@ -26,13 +29,51 @@ const RETRY: Duration = Duration::from_millis(20);
 /// Room for thousands of tombstones and reports.
 const RESERVE_BYTES: u64 = 2 << 20;
 
-pub(crate) fn client(address: &str, patience: Option<Duration>) -> Client {
+/// A handle on the built-in broker or on a Kafka cluster.
+pub(crate) type Link = Arc<dyn Admin>;
+
+/// A link to the pipeline's own broker.
+pub(crate) fn home(project: &Project, address: &str, patience: Option<Duration>) -> anyhow::Result<Link> {
+    link(address, project.kafka(), patience)
+}
+
+/// A link to one of the brokers that `source` names.
+pub(crate) fn of_source(
+    project: &Project,
+    source: &Source,
+    address: &str,
+    patience: Option<Duration>,
+) -> anyhow::Result<Link> {
+    link(address, source.kafka.as_ref().or(project.kafka()), patience)
+}
+
+fn link(address: &str, settings: Option<&Kafka>, patience: Option<Duration>) -> anyhow::Result<Link> {
+    Ok(match kafka::servers(address) {
+        Some(servers) => Arc::new(kafka::open(servers, settings, patience)?),
+        None => Arc::new(client(address, patience)),
+    })
+}
+
+fn client(address: &str, patience: Option<Duration>) -> Client {
     Client::new(Arc::new(Tcp), address, patience)
 }
 
-/// A client for a service, which waits for its broker for ever.
-pub(crate) async fn service(project: &Project) -> Client {
-    client(&known_address(project).await.unwrap_or_else(|| DEFAULT_ADDRESS.into()), None)
+/// A link to each Kafka cluster that holds sources and is not the pipeline's broker. They serve no metrics themselves.
+pub(crate) fn kafka_sources(project: &Project, patience: Option<Duration>) -> anyhow::Result<Vec<Link>> {
+    let mut links = BTreeMap::new();
+    for source in project.pipeline.iter().flat_map(|pipeline| &pipeline.file.sources) {
+        for address in source.spread.iter().flat_map(|spread| &spread.brokers) {
+            if kafka::servers(address).is_some() && project.broker.as_ref() != Some(address) {
+                links.insert(address, of_source(project, source, address, patience)?);
+            }
+        }
+    }
+    Ok(links.into_values().collect())
+}
+
+/// A link for a service, which waits for its broker for ever.
+pub(crate) async fn service(project: &Project) -> anyhow::Result<Link> {
+    home(project, &known_address(project).await.unwrap_or_else(|| DEFAULT_ADDRESS.into()), None)
 }
 
 /// The broker that was named, or else the one that is serving the data folder.
@@ -43,18 +84,18 @@ pub(crate) async fn known_address(project: &Project) -> Option<String> {
     }
 }
 
-/// Runs `command` with a client of the project's broker.
+/// Runs `command` with a link to the project's broker.
 pub(crate) async fn with<T>(
     project: &Project,
-    command: impl AsyncFnOnce(Client) -> anyhow::Result<T>,
+    command: impl AsyncFnOnce(Link) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let deadline = Instant::now() + PATIENCE;
     loop {
         if let Some(address) = known_address(project).await {
-            return command(client(&address, Some(PATIENCE))).await;
+            return command(home(project, &address, Some(PATIENCE))?).await;
         }
         if !project.data.broker().exists() && default_broker_is_ours(project).await {
-            return command(client(DEFAULT_ADDRESS, Some(PATIENCE))).await;
+            return command(home(project, DEFAULT_ADDRESS, Some(PATIENCE))?).await;
         }
         match open(&project.data) {
             Ok(broker) => {
@@ -73,31 +114,39 @@ pub(crate) async fn with<T>(
     }
 }
 
-/// Runs `command` with a client of the broker that holds the stream `name`.
+/// Runs `command` with a link to the broker that holds the stream `name`.
 pub(crate) async fn with_stream<T>(
     project: &Project,
     name: &str,
-    command: impl AsyncFnOnce(Client) -> anyhow::Result<T>,
+    command: impl AsyncFnOnce(Link) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     match project.broker_of(name) {
-        Some(address) => command(client(address, Some(PATIENCE))).await,
+        Some((source, address)) => command(of_source(project, source, address, Some(PATIENCE))?).await,
         None => with(project, command).await,
     }
 }
 
-/// A client for the stream `name`: `home`, unless the stream names its own brokers. Those are waited for
+/// A link for the stream `name`: `home`, unless the stream names its own brokers. Those are waited for
 /// without end unless the command `must_end`.
-pub(crate) fn of_stream(project: &Project, name: &str, home: &Client, must_end: bool) -> Client {
-    project.broker_of(name).map_or_else(|| home.clone(), |address| client(address, must_end.then_some(PATIENCE)))
+pub(crate) fn of_stream(project: &Project, name: &str, home: &Link, must_end: bool) -> anyhow::Result<Link> {
+    match project.broker_of(name) {
+        Some((source, address)) => of_source(project, source, address, must_end.then_some(PATIENCE)),
+        None => Ok(home.clone()),
+    }
 }
 
-/// The present ends of a source, over all of its brokers in their order.
-pub(crate) async fn ends(source: &Source, home: &Client) -> stylus::Result<Vec<Offset>> {
-    let logs = match &source.spread {
-        Some(spread) => spread.brokers.iter().map(|address| client(address, Some(PATIENCE))).collect(),
-        None => vec![home.clone()],
-    };
-    let copies = try_join_all(logs.iter().map(|log| stylus::log::ensure(log, source.stored().clone()))).await?;
+/// Links to all the brokers of a source, in their order.
+pub(crate) fn copies(project: &Project, source: &Source, home: &Link) -> anyhow::Result<Vec<Link>> {
+    match &source.spread {
+        Some(spread) => spread.brokers.iter().map(|it| of_source(project, source, it, Some(PATIENCE))).collect(),
+        None => Ok(vec![home.clone()]),
+    }
+}
+
+/// The present ends of a source, over the `logs` that hold its copies.
+pub(crate) async fn ends(source: &Source, logs: &[Link]) -> stylus::Result<Vec<Offset>> {
+    let copies =
+        try_join_all(logs.iter().map(|log| stylus::log::ensure(log.as_ref(), source.stored().clone()))).await?;
     Ok(copies.iter().flat_map(|copy| &copy.partitions).map(|extent| extent.end).collect())
 }
 
@@ -122,16 +171,16 @@ pub(crate) fn is_locked(error: &anyhow::Error) -> bool {
     error.downcast_ref() == Some(&stylus_broker::Error::Locked)
 }
 
-pub(crate) fn in_process(broker: &Broker) -> Client {
-    Client::new(broker.network(), "this process", Some(PATIENCE))
+pub(crate) fn in_process(broker: &Broker) -> Link {
+    Arc::new(Client::new(broker.network(), "this process", Some(PATIENCE)))
 }
 
 /// A node that has never started has lag too, and retention should wait for it.
-pub(crate) async fn register_new_nodes(project: &Project, log: &Client) -> anyhow::Result<()> {
+pub(crate) async fn register_new_nodes(project: &Project, log: &Link) -> anyhow::Result<()> {
     let known = log.readers().await?;
     for node in project.pipeline.iter().flat_map(|pipeline| &pipeline.nodes).map(|planned| &planned.node) {
         if known.iter().all(|it| it.reader.journal.stream != node.journal().name) {
-            log.create(node.journal()).await?;
+            log.create_journal(node.journal()).await?;
             futures::future::try_join_all((0..node.shards).map(|shard| log.register(node.reader(shard)))).await?;
         }
     }

@@ -55,7 +55,7 @@ impl Data {
         self.root.join("outputs")
     }
 
-    /// `run` and `broker` may share a data folder, each under its own lock.
+    /// `run`, `broker` and `monitor` may share a data folder.
     pub(crate) fn views(&self, command: &str) -> PathBuf {
         self.root.join("views").join(command)
     }

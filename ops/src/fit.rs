@@ -1,25 +1,25 @@
 //! Whether the file still fits the log: `shards` and `partitions` are fixed once they have been used.
 
 use stylus::log;
-use stylus_client::Client;
 use stylus_pipelines::PlannedNode;
 use stylus_pipelines::file::Source;
 
+use crate::connect::Link;
 use crate::exit::usage;
 use crate::project::Project;
 
 /// Checks every stream and node.
-pub(crate) async fn pipeline(project: &Project, log: &Client) -> anyhow::Result<()> {
+pub(crate) async fn pipeline(project: &Project, log: &Link) -> anyhow::Result<()> {
     named(project, log, |_| true).await
 }
 
 /// Checks a node and what it reads.
-pub(crate) async fn node(project: &Project, log: &Client, planned: &PlannedNode) -> anyhow::Result<()> {
+pub(crate) async fn node(project: &Project, log: &Link, planned: &PlannedNode) -> anyhow::Result<()> {
     named(project, log, |name| name == planned.node.name || planned.reads.iter().any(|read| read == name)).await
 }
 
 /// Checks the streams and nodes whose names are wanted.
-pub(crate) async fn named(project: &Project, log: &Client, is_wanted: impl Fn(&str) -> bool) -> anyhow::Result<()> {
+pub(crate) async fn named(project: &Project, log: &Link, is_wanted: impl Fn(&str) -> bool) -> anyhow::Result<()> {
     let Some(pipeline) = &project.pipeline else { return Ok(()) };
     let changed = |kind: &str, name: &str, key: &str, was: u32, now: u32, effect: &str| {
         usage(format!(
@@ -31,7 +31,7 @@ pub(crate) async fn named(project: &Project, log: &Client, is_wanted: impl Fn(&s
     // A source with brokers of its own is checked by them, when it is made.
     let sources = pipeline.file.sources.iter().filter(|it| it.spread.is_none() && is_wanted(&it.name));
     for Source { name, stream, is_table, .. } in sources {
-        if let Some(found) = log::find(log, &stream.name).await?
+        if let Some(found) = log::find(log.as_ref(), &stream.name).await?
             && found.config.partitions != stream.partitions
         {
             let (kind, was) = (if *is_table { "table" } else { "stream" }, found.config.partitions);
@@ -41,7 +41,7 @@ pub(crate) async fn named(project: &Project, log: &Client, is_wanted: impl Fn(&s
     for node in pipeline.nodes.iter().map(|planned| &planned.node).filter(|node| is_wanted(&node.name)) {
         // A reader may have made the output before the node made its journal.
         for stream in [node.journal(), node.output()] {
-            if let Some(found) = log::find(log, &stream.name).await?
+            if let Some(found) = log::find(log.as_ref(), &stream.name).await?
                 && found.config.owned
                 && found.config.partitions != node.shards
             {

@@ -6,6 +6,7 @@ mod connect;
 mod data;
 mod exit;
 mod fit;
+mod kafka;
 mod keys;
 mod monitor;
 mod process;
@@ -34,6 +35,7 @@ async fn dispatch(Cli { common, command }: Cli) -> anyhow::Result<()> {
         Command::Run(options) => run::run(&project, options).await,
         Command::Broker(options) => commands::broker::run(&project, options).await,
         Command::Node(options) => commands::node::run(&project, options).await,
+        Command::Monitor(options) => commands::monitor::run(&project, options).await,
         Command::Produce(options) => commands::produce::run(&project, options).await,
         Command::Consume(options) => commands::consume::run(&project, options).await,
         Command::Status(options) => commands::status::run(&project, options).await,

@@ -1,5 +1,6 @@
 //! The pipeline file and the options of every command, resolved into what the commands need.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,16 +11,16 @@ use stylus::log::Log;
 use stylus::node::Node;
 use stylus::shard::{Metrics, Shard};
 use stylus::workers::Workers;
-use stylus_client::Client;
 use stylus_client::clock::SystemClock;
 use stylus_client::protocol::StreamConfig;
-use stylus_pipelines::file::Source;
+use stylus_pipelines::file::{Kafka, Source};
 use stylus_pipelines::{Pipeline, PlannedNode, suggest};
 
 use crate::cli::Common;
-use crate::connect;
+use crate::connect::Link;
 use crate::data::Data;
 use crate::exit::usage;
+use crate::{connect, kafka};
 
 const DEFAULT_FILE: &str = "pipeline.toml";
 
@@ -39,6 +40,7 @@ impl Project {
         let is_wanted = file.is_some() || Path::new(DEFAULT_FILE).exists();
         let file = file.unwrap_or_else(|| DEFAULT_FILE.into());
         let pipeline = is_wanted.then(|| Pipeline::load(&file)).transpose()?;
+        pipeline.iter().try_for_each(kafka::check)?;
         let data = Data::new(data.unwrap_or_else(|| file.with_file_name(".stylus")));
         let broker = broker.or_else(|| pipeline.as_ref()?.file.broker.clone());
         Ok(Self { file, pipeline, data, broker, store })
@@ -80,20 +82,36 @@ impl Project {
 
     /// Where commands write and read a source that names its own brokers: on the project's broker if that is
     /// one of them, and otherwise on the first.
-    pub(crate) fn broker_of(&self, name: &str) -> Option<&str> {
+    pub(crate) fn broker_of(&self, name: &str) -> Option<(&Source, &str)> {
         let source = self.pipeline.as_ref()?.file.sources.iter().find(|source| source.name == name)?;
         let brokers = &source.spread.as_ref()?.brokers;
-        brokers.iter().find(|&it| Some(it) == self.broker.as_ref()).or(brokers.first()).map(String::as_str)
+        brokers.iter().find(|&it| Some(it) == self.broker.as_ref()).or(brokers.first()).map(|it| (source, it.as_str()))
+    }
+
+    /// The file's `[kafka]` table.
+    pub(crate) fn kafka(&self) -> Option<&Kafka> {
+        self.pipeline.as_ref()?.file.kafka.as_ref()
+    }
+
+    /// Whether the pipeline's own broker is a Kafka cluster.
+    pub(crate) fn is_on_kafka(&self) -> bool {
+        self.broker.as_deref().and_then(kafka::servers).is_some()
     }
 
     /// The log as the shards of `node` see it: `home`, and the other brokers that hold its sources.
-    fn log_of(&self, node: &Node, home: Client) -> anyhow::Result<Arc<dyn Log>> {
-        let mut sources: Vec<_> = self.pipeline()?.file.sources.iter().filter_map(|it| it.spread.clone()).collect();
-        sources.retain(|source| node.inputs.iter().any(|input| input.stream.name == source.stream.name));
-        if sources.is_empty() {
-            return Ok(Arc::new(home));
+    fn log_of(&self, node: &Node, home: Link) -> anyhow::Result<Arc<dyn Log>> {
+        let is_read = |source: &&Source| node.inputs.iter().any(|input| input.stream.name == source.stream.name);
+        let (mut spreads, mut links) = (Vec::new(), BTreeMap::new());
+        for source in self.pipeline()?.file.sources.iter().filter(is_read) {
+            for address in source.spread.iter().flat_map(|spread| &spread.brokers) {
+                links.insert(address.as_str(), connect::of_source(self, source, address, None)?);
+            }
+            spreads.extend(source.spread.clone());
         }
-        Ok(Arc::new(Brokers::start(Arc::new(home), node, &sources, |address| Arc::new(connect::client(address, None)))))
+        if spreads.is_empty() {
+            return Ok(home);
+        }
+        Ok(Arc::new(Brokers::start(home, node, &spreads, |address| links[address].clone())))
     }
 
     fn unknown<'a>(&self, kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> anyhow::Error {
@@ -113,7 +131,7 @@ impl Project {
         &self,
         planned: &PlannedNode,
         number: u32,
-        log: Client,
+        log: Link,
         registry: &Registry,
     ) -> anyhow::Result<Shard> {
         let (node, file) = (&planned.node, &self.pipeline()?.file);

@@ -66,7 +66,7 @@ pub async fn mark_at(
     drains: &StreamConfig,
     ends: impl Future<Output = Result<BTreeMap<String, Vec<Offset>>>>,
 ) -> Result<DrainNumber> {
-    log.create(drains.clone()).await?;
+    log.create_journal(drains.clone()).await?;
     let journal = PartitionId::new(&drains.name, 0);
     let claim = log.claim(journal.clone()).await?;
     let drain = Drain { ends: ends.await? };

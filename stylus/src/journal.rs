@@ -126,7 +126,7 @@ pub struct InputTimes {
 /// What a reader learns on reaching the end of a step's output.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
-    /// The end of each partition that the shard has written.
+    /// The end of each partition that the shard has written, were there no gaps. See [`log::ends`].
     pub ends: BTreeMap<u32, Offset>,
     /// No later record has a lower time, unless it says so in a header.
     pub watermarks: Watermarks,

@@ -141,17 +141,23 @@ impl Node {
         StreamConfig { name: format!("{}{suffix}", self.stream), partitions, retention: self.retention, owned: true }
     }
 
-    /// Every stream that must exist before a shard starts.
+    /// The streams of records that must exist before a shard starts.
     pub fn streams(&self) -> Vec<StreamConfig> {
-        let mut streams = vec![self.journal(), self.rejects(), self.drains.clone()];
+        let mut streams = vec![self.rejects()];
         streams.extend(self.outputs.iter().map(|output| output.stream.clone()));
+        streams.extend(self.inputs.iter().filter(|input| !input.repartitions()).map(|input| input.stream.clone()));
+        streams
+    }
+
+    /// The streams of journals that must exist before a shard starts.
+    pub fn journals(&self) -> Vec<StreamConfig> {
+        let mut journals = vec![self.journal(), self.drains.clone()];
         for input in &self.inputs {
-            streams.push(input.stream.clone());
             if let Origin::Node { journal } = &input.origin {
-                streams.push(journal.clone());
+                journals.push(journal.clone());
             }
         }
-        streams
+        journals
     }
 
     /// The journal of one shard.

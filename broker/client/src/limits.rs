@@ -4,6 +4,8 @@
 pub const RECORD_BYTES: usize = 8 << 20;
 /// Writers close a batch once it is this large. Readers take whole batches, so it sets their grain.
 pub const BATCH_TARGET_BYTES: usize = 256 << 10;
+/// The records of a gathered batch never lie on both sides of a multiple of this.
+pub const GATHERED_OFFSETS: u64 = 4096;
 /// The largest batch. It fits a reject that quotes a largest record with every byte escaped.
 pub const BATCH_BYTES: usize = 64 << 20;
 /// The most batch bytes in one commit.

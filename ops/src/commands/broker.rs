@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::FutureExt;
 use stylus_broker::Broker;
-use stylus_client::Client;
 use tokio::net::TcpListener;
 
+use crate::connect::Link;
 use crate::keys::Keys;
 use crate::monitor::http::{self, Endpoints};
 use crate::project::Project;
@@ -23,16 +23,17 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
     let (listener, _announced) = if options.inherit_socket {
         (inherited().context("standard input is not a listening socket")?, None)
     } else {
-        let address = options.listen.as_deref().or(project.broker.as_deref()).unwrap_or(connect::DEFAULT_ADDRESS);
+        let named = project.broker.as_deref().filter(|_| !project.is_on_kafka());
+        let address = options.listen.as_deref().or(named).unwrap_or(connect::DEFAULT_ADDRESS);
         let listener = listen(address).await?;
         let announced = project.data.announce(listener.local_addr()?).await?;
         (listener, Some(announced))
     };
-    let log = Arc::new(OnceLock::<Client>::new());
+    let log = Arc::new(OnceLock::<Link>::new());
     let (ready, scraped) = (log.clone(), log.clone());
     let endpoints = Endpoints::new(move || ready.get().is_some()).with_shards(move || scraped.get().cloned(), None);
     let keys = project.pipeline.as_ref().map(|pipeline| Keys::new(pipeline, &project.data.views("broker")));
-    http::serve(&options.http, endpoints.with_keys(keys)).await?;
+    http::serve(&options.http, endpoints.with_keys(keys).with_sources(connect::kafka_sources(project, None)?)).await?;
 
     let broker = tokio::select! {
         broker = open_when_free(project) => broker?,
@@ -88,5 +89,5 @@ async fn open_when_free(project: &Project) -> anyhow::Result<Broker> {
 fn is_home(project: &Project, options: &cli::Broker) -> bool {
     let mut sources = project.pipeline.iter().flat_map(|pipeline| &pipeline.file.sources);
     let is_named = project.broker.is_some() && (options.listen.is_none() || options.listen == project.broker);
-    is_named || sources.all(|source| source.spread.is_none())
+    !project.is_on_kafka() && (is_named || sources.all(|source| source.spread.is_none()))
 }

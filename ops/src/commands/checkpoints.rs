@@ -91,7 +91,7 @@ async fn ask_log(project: &Project, node: &Node, listed: &mut [Listed]) -> anyho
     node.inputs.retain(|input| !elsewhere.contains(&&input.stream.name));
     connect::with(project, async |log| {
         for it in listed {
-            it.standing = it.found.standing(&log, &node, it.shard).await?;
+            it.standing = it.found.standing(log.as_ref(), &node, it.shard).await?;
         }
         Ok(())
     })

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use anyhow::Context;
 use stylus::{Offset, log};
-use stylus_client::Client;
 use stylus_client::protocol::{PartitionId, StreamConfig, StreamInfo};
 
 use crate::cli::{self, Start};
 use crate::connect;
+use crate::connect::Link;
 use crate::project::Project;
 use crate::transfer::tail::Tail;
 
@@ -16,8 +16,8 @@ pub(crate) async fn run(project: &Project, options: cli::Consume) -> anyhow::Res
     let declared = project.pipeline.as_ref().map(|_| project.stream(&options.stream)).transpose()?;
     let outcome = if options.follow {
         // Opening the log here would keep a broker from ever starting.
-        let home = connect::service(project).await;
-        consume(connect::of_stream(project, &options.stream, &home, false), declared, &options).await
+        let home = connect::service(project).await?;
+        consume(connect::of_stream(project, &options.stream, &home, false)?, declared, &options).await
     } else {
         connect::with_stream(project, &options.stream, async |log| consume(log, declared, &options).await).await
     };
@@ -27,10 +27,10 @@ pub(crate) async fn run(project: &Project, options: cli::Consume) -> anyhow::Res
     outcome.or_else(|error| if is_closed(&error) { Ok(()) } else { Err(error) })
 }
 
-async fn consume(log: Client, declared: Option<StreamConfig>, options: &cli::Consume) -> anyhow::Result<()> {
+async fn consume(log: Link, declared: Option<StreamConfig>, options: &cli::Consume) -> anyhow::Result<()> {
     let stream = match declared {
         None => log.stream(&options.stream).await?,
-        Some(declared) => match log::find(&log, &declared.name).await? {
+        Some(declared) => match log::find(log.as_ref(), &declared.name).await? {
             Some(stream) => stream,
             None if options.follow => log.create(declared).await?,
             None => return Ok(()),
@@ -53,7 +53,7 @@ async fn consume(log: Client, declared: Option<StreamConfig>, options: &cli::Con
     }
 }
 
-async fn offsets(log: &Client, stream: &StreamInfo, from: Start) -> anyhow::Result<Vec<Offset>> {
+async fn offsets(log: &Link, stream: &StreamInfo, from: Start) -> anyhow::Result<Vec<Offset>> {
     let mut offsets = Vec::new();
     for (partition, extent) in (0..).zip(&stream.partitions) {
         offsets.push(match from {

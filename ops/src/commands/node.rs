@@ -22,7 +22,7 @@ pub(crate) async fn run(project: &Project, options: cli::Node) -> anyhow::Result
         return Err(usage(format!("node `{name}` has no shard {}; {shards}", options.shard)));
     }
     let registry = prometheus::Registry::new();
-    let log = connect::service(project).await;
+    let log = connect::service(project).await?;
     let shard = project.shard(planned, options.shard, log.clone(), &registry)?;
     let metrics = shard.metrics.clone();
     http::serve(&options.http, Endpoints::new(move || metrics.is_running()).with_registry(registry)).await?;

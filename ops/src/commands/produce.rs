@@ -15,7 +15,7 @@ pub(crate) async fn run(project: &Project, options: cli::Produce) -> anyhow::Res
     connect::with_stream(project, &options.stream, async |log| {
         fit::named(project, &log, |name| name == options.stream).await?;
         let stream = match source {
-            Some(source) => stylus::log::ensure(&log, source.stored().clone()).await?,
+            Some(source) => stylus::log::ensure(log.as_ref(), source.stored().clone()).await?,
             None => log.stream(&options.stream).await?,
         };
         let mut loader = Loader::new(log, &stream, source.and_then(|source| source.key.clone()));

@@ -1,8 +1,9 @@
 //! `stylus status`.
 
 use serde::Serialize;
+use stylus::log::Expiry;
 
-use crate::monitor::shards::{self, ShardStatus};
+use crate::monitor::shards::{self, ShardStatus, Survey};
 use crate::monitor::table;
 use crate::project::Project;
 use crate::{cli, connect, exit};
@@ -15,7 +16,10 @@ struct Status<'a> {
 
 pub(crate) async fn run(project: &Project, options: cli::Status) -> anyhow::Result<()> {
     let pipeline = project.pipeline()?;
-    let shards = connect::with(project, async |log| shards::of_pipeline(&log, pipeline).await).await?;
+    let sources = connect::kafka_sources(project, Some(connect::PATIENCE))?;
+    let Survey { shards, expiries } =
+        connect::with(project, async |log| shards::of_pipeline(&log, &sources, pipeline).await).await?;
+    Expiry::warnings(&expiries).iter().for_each(|warning| tracing::warn!("{warning}"));
     if options.json {
         return exit::print(
             &(serde_json::to_string(&Status { pipeline: &pipeline.file.name, nodes: &shards })? + "\n"),

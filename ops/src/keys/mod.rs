@@ -15,10 +15,11 @@ use std::time::Duration;
 use anyhow::Context;
 use request::Request;
 use shape::Shape;
-use stylus_client::Client;
 use stylus_pipelines::{Pipeline, suggest};
 use tokio::sync::Mutex;
 use view::View;
+
+use crate::connect::Link;
 
 /// A look-up fails rather than hang on a broker that is away.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -57,7 +58,7 @@ impl Keys {
     }
 
     /// A JSON array of rows. It reflects every record that was in the stream when the call began.
-    async fn look_up(&self, request: &Request, log: Option<Client>) -> Result<Vec<u8>, Fault> {
+    async fn look_up(&self, request: &Request, log: Option<Link>) -> Result<Vec<u8>, Fault> {
         let name = &request.name;
         let Keyed { shape, view } = self.keyed(name)?;
         let key = request.key(&shape.key)?;
@@ -66,7 +67,7 @@ impl Keys {
             let which = if shape.key.is_empty() { "yet" } else { "for this key" };
             Fault::NotFound(format!("`{name}` has no row {which}"))
         };
-        let stream = patiently(stylus::log::find(&log, &shape.stream)).await?.ok_or_else(absent)?;
+        let stream = patiently(stylus::log::find(log.as_ref(), &shape.stream)).await?.ok_or_else(absent)?;
         let mut view = view.lock().await;
         view.catch_up(&log, shape, &stream).await?;
         view.rows(&key)?.ok_or_else(absent)

@@ -3,13 +3,13 @@
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
-use stylus_client::Client;
 
 use super::request::Request;
 use super::{Fault, Keys};
+use crate::connect::Link;
 
 /// Answers a GET under `/keys`. `log` is None until it is open.
-pub(crate) async fn answer(keys: Option<&Keys>, log: Option<Client>, uri: &Uri) -> Response {
+pub(crate) async fn answer(keys: Option<&Keys>, log: Option<Link>, uri: &Uri) -> Response {
     let rows = async {
         let elsewhere = "keys are served by `stylus run`, and by a `stylus broker` that has a pipeline file";
         keys.ok_or_else(|| Fault::NotFound(elsewhere.into()))?.look_up(&Request::parse(uri)?, log).await

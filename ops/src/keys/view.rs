@@ -12,14 +12,15 @@ use bytes::Buf;
 use stylus::budget::Budget;
 use stylus::state::{Scope, State};
 use stylus::{Offset, Timestamp};
+use stylus_client::Error;
 use stylus_client::batch::Batch;
 use stylus_client::protocol::{Fetch, PartitionId, StreamInfo};
-use stylus_client::{Client, Error};
 use tokio::task::block_in_place;
 
 use super::key::Key;
 use super::shape::Shape;
 use super::{Fault, patiently};
+use crate::connect::Link;
 
 /// State takes about a third of a shard's budget, so this is some 20 MiB.
 const BUDGET_BYTES: usize = 64 << 20;
@@ -48,7 +49,7 @@ impl View {
     }
 
     /// Reads up to the ends in `stream`.
-    pub(super) async fn catch_up(&mut self, log: &Client, shape: &Shape, stream: &StreamInfo) -> anyhow::Result<()> {
+    pub(super) async fn catch_up(&mut self, log: &Link, shape: &Shape, stream: &StreamInfo) -> anyhow::Result<()> {
         if self.state.is_none() {
             self.state = Some(block_in_place(|| self.empty_state())?);
             self.offsets.clear();

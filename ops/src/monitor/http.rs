@@ -10,15 +10,15 @@ use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
-use stylus_client::Client;
 use tokio::net::TcpListener;
 
 use super::{metrics, shards};
 use crate::cli;
+use crate::connect::Link;
 use crate::keys::{self, Keys};
 
 /// A scrape fails rather than hang on a broker that is away.
-const SCRAPE_PATIENCE: Duration = Duration::from_secs(5);
+const SCRAPE_PATIENCE: Duration = Duration::from_secs(8);
 
 type Probe<T> = Box<dyn Fn() -> T + Send + Sync>;
 
@@ -27,14 +27,16 @@ pub(crate) struct Endpoints {
     is_ready: Probe<bool>,
     registry: Registry,
     /// The log from which shards are reported, once it is open, and the one pipeline to report.
-    shards: Option<(Probe<Option<Client>>, Option<String>)>,
+    shards: Option<(Probe<Option<Link>>, Option<String>)>,
+    /// The Kafka clusters that hold their sources.
+    sources: Vec<Link>,
     /// Read from the same log.
     keys: Option<Keys>,
 }
 
 impl Endpoints {
     pub(crate) fn new(is_ready: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        Self { is_ready: Box::new(is_ready), registry: Registry::new(), shards: None, keys: None }
+        Self { is_ready: Box::new(is_ready), registry: Registry::new(), shards: None, sources: Vec::new(), keys: None }
     }
 
     pub(crate) fn with_registry(self, registry: Registry) -> Self {
@@ -43,10 +45,14 @@ impl Endpoints {
 
     pub(crate) fn with_shards(
         self,
-        log: impl Fn() -> Option<Client> + Send + Sync + 'static,
+        log: impl Fn() -> Option<Link> + Send + Sync + 'static,
         pipeline: Option<String>,
     ) -> Self {
         Self { shards: Some((Box::new(log), pipeline)), ..self }
+    }
+
+    pub(crate) fn with_sources(self, sources: Vec<Link>) -> Self {
+        Self { sources, ..self }
     }
 
     pub(crate) fn with_keys(self, keys: Option<Keys>) -> Self {
@@ -57,7 +63,8 @@ impl Endpoints {
         let mut families = self.registry.gather();
         if let Some((log, pipeline)) = &self.shards {
             let log = log().context("the log is not open yet")?;
-            let shards = tokio::time::timeout(SCRAPE_PATIENCE, shards::known(&log, pipeline.as_deref())).await;
+            let shards =
+                tokio::time::timeout(SCRAPE_PATIENCE, shards::known(&log, &self.sources, pipeline.as_deref())).await;
             families.extend(metrics::of(&shards.ok().context("the broker does not answer")??)?);
         }
         Ok(TextEncoder.encode_to_string(&families)?)

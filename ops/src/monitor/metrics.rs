@@ -3,11 +3,12 @@
 
 use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, Opts, Registry};
+use stylus::log::Expiry;
 use stylus::reject::Reason;
 
-use super::shards::ShardStatus;
+use super::shards::Survey;
 
-pub(super) fn of(shards: &[ShardStatus]) -> prometheus::Result<Vec<MetricFamily>> {
+pub(super) fn of(Survey { shards, expiries }: &Survey) -> prometheus::Result<Vec<MetricFamily>> {
     let registry = Registry::new();
     let gauge = |name: &str, help: &str, more: &[&str]| {
         let labels = [&["pipeline", "node", "shard"], more].concat();
@@ -23,6 +24,15 @@ pub(super) fn of(shards: &[ShardStatus]) -> prometheus::Result<Vec<MetricFamily>
     let differing = gauge("differing_steps", "Repeated steps whose output was not the committed one.", &[])?;
     let checkpoint_age = gauge("checkpoint_age_seconds", "Time since the newest local checkpoint.", &[])?;
     let upload_age = gauge("upload_age_seconds", "Time since the newest upload.", &[])?;
+    let retention_used = gauge(
+        "retention_used_ratio",
+        "On Kafka, the share of retention used by the oldest record that the uploaded checkpoint needs.",
+        &["stream", "partition"],
+    )?;
+    for Expiry { reader, of, used } in expiries {
+        let (shard, partition) = (reader.journal.partition.to_string(), of.partition.to_string());
+        retention_used.with_label_values(&[&reader.pipeline, &reader.node, &shard, &of.stream, &partition]).set(*used);
+    }
     for shard in shards {
         let number = shard.shard.to_string();
         let set = |gauge: &GaugeVec, more: &[&str], value: Option<f64>| {

@@ -1,13 +1,21 @@
 //! Where each shard stands, from the log alone, so that it is as true of a dead shard as of a live one.
 
+use std::time::Duration;
+
+use futures::future::{join_all, try_join, try_join_all};
 use serde::{Serialize, Serializer};
 use stylus::journal::{Entry, Watermarks};
+use stylus::log::Expiry;
 use stylus::reject::{Counts, Reason};
 use stylus::{Timestamp, log};
-use stylus_client::Client;
 use stylus_client::clock::{Clock, SystemClock};
 use stylus_client::protocol::{Lag, Reader, ReaderInfo};
 use stylus_pipelines::Pipeline;
+
+use crate::connect::Link;
+
+/// Less than a scrape waits in all.
+const SOURCE_PATIENCE: Duration = Duration::from_secs(4);
 
 /// One shard. This is also the form of `status --json`.
 #[derive(Serialize)]
@@ -30,25 +38,55 @@ pub(crate) struct ShardStatus {
     pub(crate) lags: Vec<Lag>,
 }
 
-/// Every shard that the broker knows, or those of one pipeline.
-pub(crate) async fn known(log: &Client, pipeline: Option<&str>) -> anyhow::Result<Vec<ShardStatus>> {
-    let readers = log.readers().await?.into_iter().filter(|it| pipeline.is_none_or(|name| it.reader.pipeline == name));
+/// What the logs know of some shards.
+pub(crate) struct Survey {
+    pub(crate) shards: Vec<ShardStatus>,
+    pub(crate) expiries: Vec<Expiry>,
+}
+
+/// Every shard that the broker knows, or those of one pipeline, with their lag in the clusters of `sources` too.
+pub(crate) async fn known(log: &Link, sources: &[Link], pipeline: Option<&str>) -> anyhow::Result<Survey> {
+    let (at_home, others) =
+        tokio::join!(try_join(log.readers(), log.expiries()), join_all(sources.iter().map(elsewhere)));
+    let (mut readers, mut expiries) = at_home?;
+    readers.retain(|it| pipeline.is_none_or(|name| it.reader.pipeline == name));
+    let is_ours = |it: &Reader| readers.iter().any(|ours| shard(&ours.reader) == shard(it));
+    let (other_readers, other_expiries): (Vec<_>, Vec<_>) = others.into_iter().unzip();
+    let other_readers: Vec<_> = other_readers.into_iter().flatten().filter(|it| is_ours(&it.reader)).collect();
+    expiries.extend(other_expiries.into_iter().flatten());
+    expiries.retain(|it| is_ours(&it.reader));
     // A shard that also names its own broker among a source's is two readers. Its own journal sorts first.
     let mut shards: Vec<ReaderInfo> = Vec::new();
-    for info in readers {
-        let shard = |it: &ReaderInfo| (it.reader.pipeline.clone(), it.reader.node.clone(), it.reader.journal.partition);
+    for info in readers.into_iter().chain(other_readers) {
         let is_second = info.reader.journal.stream.ends_with(".remote");
-        match shards.iter_mut().find(|known| is_second && shard(known) == shard(&info)) {
+        match shards.iter_mut().find(|known| is_second && shard(&known.reader) == shard(&info.reader)) {
             Some(known) => known.lags.extend(info.lags),
             None => shards.push(info),
         }
     }
-    futures::future::try_join_all(shards.into_iter().map(|reader| status(log, reader))).await
+    Ok(Survey { shards: try_join_all(shards.into_iter().map(|reader| status(log, reader))).await?, expiries })
+}
+
+fn shard(reader: &Reader) -> (&str, &str, u32) {
+    (&reader.pipeline, &reader.node, reader.journal.partition)
+}
+
+/// The readers of a cluster that only holds sources. If it is away, the rest is still worth showing.
+async fn elsewhere(log: &Link) -> (Vec<ReaderInfo>, Vec<Expiry>) {
+    match tokio::time::timeout(SOURCE_PATIENCE, try_join(log.readers(), log.expiries())).await {
+        Ok(Ok((mut readers, expiries))) => {
+            readers.retain(|it| it.reader.journal.stream.ends_with(".remote"));
+            return (readers, expiries);
+        }
+        Ok(Err(error)) => tracing::warn!("the lag in a source on Kafka is left out: {error}"),
+        Err(_) => tracing::warn!("the lag in a source on Kafka is left out, as the cluster does not answer"),
+    }
+    Default::default()
 }
 
 /// The shards in the file, started or not, and after them any that have been removed but not forgotten.
-pub(crate) async fn of_pipeline(log: &Client, pipeline: &Pipeline) -> anyhow::Result<Vec<ShardStatus>> {
-    let mut others = known(log, Some(&pipeline.file.name)).await?;
+pub(crate) async fn of_pipeline(log: &Link, sources: &[Link], pipeline: &Pipeline) -> anyhow::Result<Survey> {
+    let Survey { shards: mut others, expiries } = known(log, sources, Some(&pipeline.file.name)).await?;
     let mut shards = Vec::new();
     for node in pipeline.nodes.iter().map(|planned| &planned.node) {
         for number in 0..node.shards {
@@ -59,16 +97,16 @@ pub(crate) async fn of_pipeline(log: &Client, pipeline: &Pipeline) -> anyhow::Re
         }
     }
     shards.extend(others);
-    Ok(shards)
+    Ok(Survey { shards, expiries })
 }
 
 /// All of its input is lag.
-async fn never_started(log: &Client, reader: Reader) -> anyhow::Result<ReaderInfo> {
+async fn never_started(log: &Link, reader: Reader) -> anyhow::Result<ReaderInfo> {
     let mut lags = Vec::new();
     for of in &reader.reads {
-        let stream = log::find(log, &of.stream).await?;
+        let stream = log::find(log.as_ref(), &of.stream).await?;
         let Some(extent) = stream.and_then(|it| it.partitions.get(of.partition as usize).copied()) else { continue };
-        let oldest = match log::read(log, of, extent.start, extent.start.plus(1).min(extent.end)).await {
+        let oldest = match log::read(log.as_ref(), of, extent.start, extent.start.plus(1).min(extent.end)).await {
             Err(stylus_client::Error::Lost { .. }) => Vec::new(),
             oldest => oldest?,
         };
@@ -78,12 +116,12 @@ async fn never_started(log: &Client, reader: Reader) -> anyhow::Result<ReaderInf
     Ok(ReaderInfo { reader, lags, checkpointed: None, uploaded: None })
 }
 
-async fn status(log: &Client, info: ReaderInfo) -> anyhow::Result<ShardStatus> {
+async fn status(log: &Link, info: ReaderInfo) -> anyhow::Result<ShardStatus> {
     let ReaderInfo { reader, lags, checkpointed, uploaded } = info;
-    let stream = log::find(log, &reader.journal.stream).await?;
+    let stream = log::find(log.as_ref(), &reader.journal.stream).await?;
     let entry = match stream.and_then(|it| it.partitions.get(reader.journal.partition as usize).copied()) {
         Some(extent) => {
-            log::last_readable(log, &reader.journal, extent).await?.map(|it| Entry::decode(&it)).transpose()?
+            log::last_readable(log.as_ref(), &reader.journal, extent).await?.map(|it| Entry::decode(&it)).transpose()?
         }
         None => None,
     };

@@ -9,26 +9,28 @@ use stylus::journal::Entry;
 use stylus::log;
 use stylus::node::Node;
 use stylus::reject::{Counts, Reason};
-use stylus_client::Client;
 use stylus_client::protocol::Fetch;
-use stylus_pipelines::Pipeline;
 
-use crate::connect;
+use crate::connect::{self, Link};
 use crate::monitor::table;
+use crate::project::Project;
 
 const LONG_POLL: Duration = Duration::from_secs(20);
 
-pub(super) async fn run(pipeline: &Pipeline, log: &Client) -> anyhow::Result<()> {
+pub(super) async fn run(project: &Project, log: &Link) -> anyhow::Result<()> {
+    let pipeline = project.pipeline()?;
+    let copies = pipeline.file.sources.iter().map(|source| Ok((source, connect::copies(project, source, log)?)));
+    let copies = copies.collect::<anyhow::Result<Vec<_>>>()?;
     let ends = async {
         let mut ends = BTreeMap::new();
-        for source in &pipeline.file.sources {
-            ends.insert(source.stream.name.clone(), connect::ends(source, log).await?);
+        for (source, logs) in &copies {
+            ends.insert(source.stream.name.clone(), connect::ends(source, logs).await?);
         }
         Ok(ends)
     };
-    let number = drain::mark_at(log, &pipeline.drains(), ends).await?;
+    let number = drain::mark_at(log.as_ref(), &pipeline.drains(), ends).await?;
     for node in pipeline.nodes.iter().map(|planned| &planned.node) {
-        log.create(node.journal()).await?;
+        log.create_journal(node.journal()).await?;
         for shard in 0..node.shards {
             wait(log, node, shard, number).await?;
         }
@@ -36,39 +38,40 @@ pub(super) async fn run(pipeline: &Pipeline, log: &Client) -> anyhow::Result<()>
     Ok(())
 }
 
-async fn wait(log: &Client, node: &Node, shard: u32, number: DrainNumber) -> anyhow::Result<()> {
+async fn wait(log: &Link, node: &Node, shard: u32, number: DrainNumber) -> anyhow::Result<()> {
     let journal = node.journal_of(shard);
     loop {
-        let extent = log::extent(log, &journal).await?;
-        let last = log::last_readable(log, &journal, extent).await?.map(|value| Entry::decode(&value)).transpose()?;
-        if last.is_some_and(|entry| entry.pipeline == node.pipeline && entry.drained(&node.stream) >= number) {
-            return Ok(());
+        let extent = log::extent(log.as_ref(), &journal).await?;
+        let last =
+            log::last_readable(log.as_ref(), &journal, extent).await?.map(|value| Entry::decode(&value)).transpose()?;
+        if let Some(last) = last.filter(|it| it.pipeline == node.pipeline && it.drained(&node.stream) >= number) {
+            return Ok(log::settle(log.as_ref(), &journal, last.number.offset()).await?);
         }
         log.fetch(Fetch { from: journal.clone(), offset: extent.end, max_bytes: 1, wait: LONG_POLL }).await?;
     }
 }
 
 /// Prints each stream's records and each node's rejects, over all runs on this log.
-pub(super) async fn summarise(pipeline: &Pipeline, log: &Client) -> anyhow::Result<()> {
-    let records = async |stream: &str| {
-        let records: u64 = log.stream(stream).await?.partitions.iter().map(|extent| extent.end.0).sum();
-        anyhow::Ok(records.to_string())
-    };
+pub(super) async fn summarise(project: &Project, log: &Link) -> anyhow::Result<()> {
+    let pipeline = project.pipeline()?;
     let (mut rows, mut example) = (Vec::new(), None);
     for source in &pipeline.file.sources {
-        let records: u64 = connect::ends(source, log).await?.iter().map(|end| end.0).sum();
-        rows.push([source.name.clone(), records.to_string(), String::new()]);
+        let copies = connect::copies(project, source, log)?;
+        let records: u64 = connect::ends(source, &copies).await?.iter().map(|end| end.0).sum();
+        let has_gaps = copies.iter().any(|log| log.has_gaps());
+        rows.push([source.name.clone(), format!("{}{records}", if has_gaps { "up to " } else { "" }), String::new()]);
     }
     for node in pipeline.nodes.iter().map(|planned| &planned.node) {
-        let mut rejects = Counts::default();
+        let (mut rejects, mut records) = (Counts::default(), 0);
         for shard in 0..node.shards {
-            let entry = Entry::last(log, &node.journal_of(shard)).await?.unwrap_or_default();
+            let entry = Entry::last(log.as_ref(), &node.journal_of(shard)).await?.unwrap_or_default();
             Reason::ALL.into_iter().for_each(|reason| rejects.add(reason, entry.rejects.get(reason)));
+            records += entry.marks.get(&node.stream).and_then(|mark| mark.ends.get(&shard)).map_or(0, |end| end.0);
         }
         if rejects != Counts::default() {
             example.get_or_insert(&node.name);
         }
-        rows.push([node.name.clone(), records(&node.stream).await?, table::rejects(&rejects)]);
+        rows.push([node.name.clone(), records.to_string(), table::rejects(&rejects)]);
     }
     let mut summary = table::render(["STREAM", "RECORDS", "REJECTS"], rows.into_iter());
     summary.extend(example.map(|node| format!("`stylus consume {node}.rejects` shows a node's rejects, and why.\n")));

@@ -3,13 +3,13 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use stylus_client::Client;
 use stylus_client::protocol::StreamConfig;
 use stylus_pipelines::file::Source;
 use tokio::task::JoinSet;
 
 use crate::cli::{self, Binding};
 use crate::connect;
+use crate::connect::Link;
 use crate::exit::usage;
 use crate::monitor::table::count;
 use crate::project::Project;
@@ -51,11 +51,11 @@ impl<'a> Files<'a> {
 
     /// Loads the tables side by side, and then the streams, so that every record finds them whole.
     /// The inner error is of lines that were left out.
-    pub(super) async fn load(&self, project: &Project, log: &Client) -> anyhow::Result<anyhow::Result<()>> {
+    pub(super) async fn load(&self, project: &Project, log: &Link) -> anyhow::Result<anyhow::Result<()>> {
         let folder = &project.pipeline()?.file.folder;
         let load = async |(source, origins): &(&Source, Vec<Origin>)| {
-            let log = connect::of_stream(project, &source.name, log, self.drain);
-            let stream = stylus::log::ensure(&log, source.stored().clone()).await?;
+            let log = connect::of_stream(project, &source.name, log, self.drain)?;
+            let stream = stylus::log::ensure(log.as_ref(), source.stored().clone()).await?;
             let mut loader = Loader::resuming(log, &stream, source.key.clone(), folder, self.drain).await?;
             for origin in origins {
                 let before = loader.records();
@@ -80,13 +80,13 @@ impl<'a> Files<'a> {
     pub(super) fn write(
         &self,
         project: &Project,
-        log: &Client,
+        log: &Link,
         stop: impl Future<Output = ()> + Clone + Send + 'static,
-    ) -> JoinSet<anyhow::Result<()>> {
+    ) -> anyhow::Result<JoinSet<anyhow::Result<()>>> {
         let write = |(name, stream, path): (String, StreamConfig, PathBuf)| {
-            let log = connect::of_stream(project, &name, log, self.drain);
+            let log = connect::of_stream(project, &name, log, self.drain)?;
             let (opening, stop) = (Mirror::open(log, stream, path, project.data.clone()), stop.clone());
-            async move { opening.await?.run(stop).await }
+            Ok(async move { opening.await?.run(stop).await })
         };
         self.outputs.iter().cloned().map(write).collect()
     }

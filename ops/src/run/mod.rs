@@ -13,12 +13,12 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use files::Files;
 use futures::FutureExt;
-use stylus_client::Client;
 use supervisor::{Child, Supervisor};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::commands::broker::listen;
+use crate::connect::Link;
 use crate::data::Lock;
 use crate::keys::Keys;
 use crate::monitor::http::{self, Endpoints};
@@ -40,12 +40,13 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
     let mut supervisor = Supervisor::new(&pipeline.file.name, options.drain, &registry)?;
     let (address, announced) = find_or_start_broker(project, &options, &mut supervisor).await?;
     // A drain must end, so it does not wait for ever for a broker that nobody here restarts.
-    let log = connect::client(&address, (options.drain && announced.is_none()).then_some(connect::PATIENCE));
+    let log = connect::home(project, &address, (options.drain && announced.is_none()).then_some(connect::PATIENCE))?;
     let scraped = log.clone();
     let (has_started, all_running) = (Arc::new(AtomicBool::new(false)), supervisor.all_running());
     let started = has_started.clone();
     let endpoints = Endpoints::new(move || started.load(Ordering::Relaxed) && all_running()).with_registry(registry);
     let endpoints = endpoints.with_keys(Some(Keys::new(pipeline, &project.data.views("run"))));
+    let endpoints = endpoints.with_sources(connect::kafka_sources(project, None)?);
     http::serve(&options.http, endpoints.with_shards(move || Some(scraped.clone()), Some(pipeline.file.name.clone())))
         .await?;
     let early_end = tokio::select! {
@@ -68,7 +69,7 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
     has_started.store(true, Ordering::Relaxed);
 
     let (complete_outputs, completing) = tokio::sync::oneshot::channel::<()>();
-    let mut outputs = files.write(project, &log, completing.map(drop).shared());
+    let mut outputs = files.write(project, &log, completing.map(drop).shared())?;
     let ending = tokio::select! {
         error = supervisor.gave_up() => Err(error),
         Some(ended) = outputs.join_next() => ended.context("an output stopped").flatten().map(|()| None),
@@ -78,7 +79,7 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
     supervisor.stop_shards().await;
     drop(complete_outputs);
     let outcome = match ending {
-        Ok(Some(loaded)) => join(outputs).await.and(drain::summarise(pipeline, &log).await).and(loaded),
+        Ok(Some(loaded)) => join(outputs).await.and(drain::summarise(project, &log).await).and(loaded),
         Ok(None) => {
             let joined = tokio::time::timeout(OUTPUT_GRACE, join(outputs)).await;
             joined.context("the outputs were not completed").flatten().and_then(|()| interrupted(options.drain))
@@ -90,10 +91,10 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
 }
 
 /// The refusals that only the log can tell of. They come before any shard starts or any line is loaded.
-async fn check_against_log(project: &Project, options: &cli::Run, log: &Client) -> anyhow::Result<()> {
+async fn check_against_log(project: &Project, options: &cli::Run, log: &Link) -> anyhow::Result<()> {
     fit::pipeline(project, log).await?;
     for output in &options.output {
-        let log = connect::of_stream(project, &output.stream, log, options.drain);
+        let log = connect::of_stream(project, &output.stream, log, options.drain)?;
         mirror::check(&log, &project.stream(&output.stream)?.name, &output.path, &project.data).await?;
     }
     Ok(())
@@ -101,12 +102,12 @@ async fn check_against_log(project: &Project, options: &cli::Run, log: &Client) 
 
 /// Loads the inputs, and then drains or else waits for ever. The inner error is of lines that were
 /// left out, which stops nothing.
-async fn work(project: &Project, files: &Files<'_>, log: &Client, drain: bool) -> anyhow::Result<anyhow::Result<()>> {
+async fn work(project: &Project, files: &Files<'_>, log: &Link, drain: bool) -> anyhow::Result<anyhow::Result<()>> {
     let loaded = files.load(project, log).await?;
     if !drain {
         return std::future::pending().await;
     }
-    drain::run(project.pipeline()?, log).await?;
+    drain::run(project, log).await?;
     Ok(loaded)
 }
 

@@ -6,7 +6,6 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use stylus_client::Client;
 use stylus_client::limits::RECORD_BYTES;
 use stylus_client::protocol::{Append, Commit, Guard, StreamInfo};
 use tokio::sync::mpsc;
@@ -14,6 +13,7 @@ use tokio::sync::mpsc;
 use super::lines::{Line, Lines, other_format};
 use super::partition::Partitioner;
 use super::progress::Progress;
+use crate::connect::Link;
 use crate::exit::usage;
 use crate::monitor::table::count;
 
@@ -31,7 +31,7 @@ pub(crate) enum Origin {
 }
 
 pub(crate) struct Loader {
-    log: Client,
+    log: Link,
     partitioner: Partitioner,
     producer: u64,
     sequence: u64,
@@ -83,7 +83,7 @@ fn check_format(head: &[u8], origin: &Origin) -> anyhow::Result<()> {
 
 impl Loader {
     /// A loader that appends all that it is given.
-    pub(crate) fn new(log: Client, stream: &StreamInfo, key: Option<String>) -> Self {
+    pub(crate) fn new(log: Link, stream: &StreamInfo, key: Option<String>) -> Self {
         let partitioner = Partitioner::new(stream, key);
         let producer = fastrand::u64(..);
         Self { log, partitioner, producer, sequence: 0, progress: None, is_final: true, records: 0, too_long: 0 }
@@ -91,7 +91,7 @@ impl Loader {
 
     /// A loader that appends only what no earlier one has.
     pub(crate) async fn resuming(
-        log: Client,
+        log: Link,
         stream: &StreamInfo,
         key: Option<String>,
         folder: &Path,
@@ -101,7 +101,10 @@ impl Loader {
         // Only now that earlier loaders are fenced does the stream's length stand still.
         let stream = log.stream(&stream.config.name).await?;
         let folder = Path::new(".").join(folder).canonicalize().unwrap_or_default();
-        Ok(Self { progress: Some((progress, folder)), is_final, ..Self::new(log, &stream, key) })
+        let counted = log.has_gaps().then(|| progress.records());
+        let mut loader = Self { progress: Some((progress, folder)), is_final, ..Self::new(log, &stream, key) };
+        counted.into_iter().for_each(|records| loader.partitioner.go_on_from(records));
+        Ok(loader)
     }
 
     /// The records appended so far.
@@ -148,7 +151,7 @@ impl Loader {
             let appends = self.partitioner.take();
             if !appends.is_empty() {
                 let commit = match (&mut self.progress, &name) {
-                    (Some((progress, _)), Some(name)) => progress.commit(name, lines.whole(), appends)?,
+                    (Some((progress, _)), Some(name)) => progress.commit(name, lines.whole(), records, appends)?,
                     _ => self.next_commit(appends),
                 };
                 let stopped = || format!("cannot append {origin} from line {}", before.lines + 1);

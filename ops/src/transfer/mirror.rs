@@ -15,13 +15,13 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use stylus::versioned::Format;
 use stylus::{LogId, Offset};
-use stylus_client::Client;
 use stylus_client::protocol::{StreamConfig, StreamInfo};
 use tokio::task::block_in_place;
 use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::tail::Tail;
+use crate::connect::Link;
 use crate::data::Data;
 use crate::exit::usage;
 
@@ -31,7 +31,7 @@ const NOTE_EVERY: Duration = Duration::from_secs(5);
 const END_BYTES: u64 = 4096;
 
 pub(crate) struct Mirror {
-    log: Client,
+    log: Link,
     log_id: LogId,
     stream: String,
     tail: Tail,
@@ -63,7 +63,7 @@ impl Note {
 }
 
 /// Refuses a file that an earlier run wrote, if writing it anew could destroy the last copy of records.
-pub(crate) async fn check(log: &Client, stream: &str, path: &Path, data: &Data) -> anyhow::Result<()> {
+pub(crate) async fn check(log: &Link, stream: &str, path: &Path, data: &Data) -> anyhow::Result<()> {
     if is_standard_output(path) || !path.metadata().is_ok_and(|kind| kind.is_file() && kind.len() > 0) {
         return Ok(());
     }
@@ -71,9 +71,9 @@ pub(crate) async fn check(log: &Client, stream: &str, path: &Path, data: &Data) 
     let (file, note) = read().with_context(|| format!("cannot write to {}", path.display()))?;
     let Some(note) = note else { return Ok(()) };
     let is_trimmed = |stream: StreamInfo| stream.partitions.iter().any(|extent| extent.start > Offset(0));
-    let why = if note.log != log.log_id().await? {
+    let why = if note.log != log.id().await? {
         "an earlier run wrote it from another log, and this log does not have those records"
-    } else if !note.fits(&file) && stylus::log::find(log, stream).await?.is_some_and(is_trimmed) {
+    } else if !note.fits(&file) && stylus::log::find(log.as_ref(), stream).await?.is_some_and(is_trimmed) {
         "it has changed since an earlier run wrote it, and retention has deleted the stream's first records"
     } else {
         return Ok(());
@@ -83,9 +83,9 @@ pub(crate) async fn check(log: &Client, stream: &str, path: &Path, data: &Data) 
 
 impl Mirror {
     /// `-` is standard output.
-    pub(crate) async fn open(log: Client, stream: StreamConfig, path: PathBuf, data: Data) -> anyhow::Result<Self> {
-        let stream = stylus::log::ensure(&log, stream).await?;
-        let (log_id, name) = (log.log_id().await?, stream.config.name);
+    pub(crate) async fn open(log: Link, stream: StreamConfig, path: PathBuf, data: Data) -> anyhow::Result<Self> {
+        let stream = stylus::log::ensure(log.as_ref(), stream).await?;
+        let (log_id, name) = (log.id().await?, stream.config.name);
         let opened = block_in_place(|| open(&path, &name, log_id, &data));
         let (file, note_path, offsets) = opened.with_context(|| format!("cannot write to {}", path.display()))?;
         let offsets = offsets.filter(|offsets| offsets.len() == stream.partitions.len());

@@ -27,6 +27,11 @@ impl Partitioner {
         }
     }
 
+    /// For a stream whose ends do not count its records.
+    pub(super) fn go_on_from(&mut self, number: u64) {
+        self.number = number;
+    }
+
     #[inline]
     pub(super) fn push(&mut self, record: &[u8]) {
         let spread = self.key.as_deref().and_then(|key| key_hash(record, key)).unwrap_or(self.number);

@@ -11,11 +11,11 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use stylus::versioned::Format;
 use stylus::{Epoch, Offset, journal, log};
-use stylus_client::Client;
 use stylus_client::protocol::{Append, Commit, Guard, PartitionId, StreamConfig};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::lines::{KEPT_BYTES, Lines, Prefix, is_torn};
+use crate::connect::Link;
 use crate::exit::usage;
 
 const FORMAT: Format = Format { name: "list of loaded files", version: 1 };
@@ -34,15 +34,18 @@ pub(super) struct Progress {
 struct Loaded {
     head: u64,
     prefix: Prefix,
+    /// All that have been appended under the file's name.
+    records: u64,
 }
 
 impl Progress {
     /// Takes over the loading of `stream`, fencing any earlier loader.
-    pub(super) async fn claim(log: &Client, stream: &StreamConfig) -> anyhow::Result<Self> {
+    pub(super) async fn claim(log: &Link, stream: &StreamConfig) -> anyhow::Result<Self> {
         let journal = PartitionId::new(format!("{}.inputs", stream.name), 0);
-        log.create(StreamConfig { name: journal.stream.clone(), partitions: 1, owned: true, ..stream.clone() }).await?;
+        log.create_journal(StreamConfig { name: journal.stream.clone(), partitions: 1, owned: true, ..stream.clone() })
+            .await?;
         let claim = log.claim(journal.clone()).await?;
-        let last = log::last_value(log, &journal, claim.extent).await.map_err(|error| match error {
+        let last = log::last_value(log.as_ref(), &journal, claim.extent).await.map_err(|error| match error {
             stylus_client::Error::Lost { .. } => usage(format!(
                 "--input no longer knows which lines it has loaded: {error}. Add new lines with `stylus produce`"
             )),
@@ -81,14 +84,26 @@ impl Progress {
             )));
         }
         tracing::warn!("{} is not the file that an earlier run loaded; adding all of it", path.display());
-        *loaded = Loaded { head, prefix: Prefix::default() };
+        *loaded = Loaded { head, prefix: Prefix::default(), ..*loaded };
         file.rewind().with_context(unreadable)?;
         Ok(Lines::default())
     }
 
-    /// The commit of `appends`, which bring the file `name` up to `prefix`.
-    pub(super) fn commit(&mut self, name: &str, prefix: Prefix, mut appends: Vec<Append>) -> anyhow::Result<Commit> {
-        self.files.entry(name.into()).or_default().prefix = prefix;
+    /// The records that have been loaded, of all files.
+    pub(super) fn records(&self) -> u64 {
+        self.files.values().map(|loaded| loaded.records).sum()
+    }
+
+    /// The commit of `appends`, whose `records` bring the file `name` up to `prefix`.
+    pub(super) fn commit(
+        &mut self,
+        name: &str,
+        prefix: Prefix,
+        records: u64,
+        mut appends: Vec<Append>,
+    ) -> anyhow::Result<Commit> {
+        let loaded = self.files.entry(name.into()).or_default();
+        (loaded.prefix, loaded.records) = (prefix, loaded.records + records);
         appends.push(journal::append(&self.journal, &FORMAT.encode(&self.files)?));
         let at = self.next;
         self.next = at.plus(1);

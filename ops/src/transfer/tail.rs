@@ -6,8 +6,10 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use stylus::Offset;
+use stylus_client::Error;
 use stylus_client::protocol::{Fetch, Fetched, PartitionId, StreamInfo};
-use stylus_client::{Client, Error};
+
+use crate::connect::Link;
 
 const LONG_POLL: Duration = Duration::from_secs(20);
 /// For all the partitions together.
@@ -15,14 +17,14 @@ const FETCH_BYTES: u32 = 2 << 20;
 
 /// Dropping one of its calls loses nothing: offsets move only as lines are returned.
 pub(crate) struct Tail {
-    log: Client,
+    log: Link,
     stream: String,
     offsets: Vec<Offset>,
     polls: FuturesUnordered<BoxFuture<'static, (usize, Result<Fetched, Error>)>>,
 }
 
 impl Tail {
-    pub(crate) fn new(log: Client, stream: String, offsets: Vec<Offset>) -> Self {
+    pub(crate) fn new(log: Link, stream: String, offsets: Vec<Offset>) -> Self {
         Self { log, stream, offsets, polls: FuturesUnordered::new() }
     }
 
@@ -77,6 +79,9 @@ impl Tail {
                 self.offsets[partition] = record.offset.plus(1);
             }
         }
+        // A gap may follow the last record.
+        let reached = fetched.batches.last().map(|batch| batch.end().min(end));
+        self.offsets[partition] = self.offsets[partition].max(reached.unwrap_or_default());
         Ok(lines)
     }
 }

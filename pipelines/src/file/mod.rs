@@ -1,5 +1,6 @@
 //! The pipeline file: every key, its default and its checks. Queries are only read here, not planned.
 
+mod kafka;
 mod stream;
 mod table;
 mod text;
@@ -8,6 +9,7 @@ mod units;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use kafka::{Kafka, Property};
 pub use stream::Source;
 pub(crate) use stream::zone;
 use stylus::budget::Budget;
@@ -22,6 +24,9 @@ use text::Text;
 use crate::Error;
 use crate::error::Place;
 
+/// What the address of a Kafka cluster begins with.
+pub const KAFKA_SCHEME: &str = "kafka://";
+
 /// A pipeline file's settings.
 #[derive(Clone, Debug)]
 pub struct File {
@@ -31,6 +36,8 @@ pub struct File {
     pub folder: PathBuf,
     /// The address of the broker, unless it is the built-in one.
     pub broker: Option<String>,
+    /// How to use Kafka.
+    pub kafka: Option<Kafka>,
     /// Where checkpoints are uploaded, unless it is the data folder.
     pub store: Option<Location>,
     /// The time between local checkpoints.
@@ -70,7 +77,7 @@ impl File {
         let text = Text::new(path, content, environment)?;
         let root = text.parse()?;
         let top = Table::root(&text, root.get_ref());
-        top.allow(&["name", "broker", "prefix", "memory", "checkpoints", "streams", "tables", "nodes"], &[])?;
+        top.allow(&["name", "broker", "kafka", "prefix", "memory", "checkpoints", "streams", "tables", "nodes"], &[])?;
         let folder = path.parent().map(Path::to_path_buf).unwrap_or_default();
         let checkpoints = top.table("checkpoints")?;
         checkpoints.allow(&["store", "every", "upload_every"], &[])?;
@@ -78,6 +85,7 @@ impl File {
         let mut file = Self {
             name: top.require("name", "give the pipeline one, as in `name = \"web\"`")?.name()?,
             broker: top.get("broker").map(address).transpose()?,
+            kafka: Kafka::read(&top, &folder)?,
             store: checkpoints.get("store").map(store).transpose()?,
             checkpoint_every: checkpoints.or("every", Duration::from_secs(5), units::interval)?,
             upload_every: checkpoints.or("upload_every", Duration::from_secs(30), units::interval)?,
@@ -87,7 +95,13 @@ impl File {
             nodes: Vec::new(),
         };
         for (name, table) in top.table("streams")?.named_tables("stream")? {
-            file.sources.push(Source::read(&name, file.source_name(&name, &table)?, &table)?);
+            let source = Source::read(&name, file.source_name(&name, &table)?, &table)?;
+            let kafka = Kafka::read(&table, &file.folder)?;
+            let mut brokers = source.spread.iter().flat_map(|spread| &spread.brokers);
+            if kafka.is_some() && !brokers.any(|address| address.starts_with(KAFKA_SCHEME)) {
+                return Err(table.error("it has `kafka` settings, but no `broker` that begins with kafka://"));
+            }
+            file.sources.push(Source { kafka, ..source });
         }
         for (name, table) in top.table("tables")?.named_tables("table")? {
             if file.sources.iter().any(|source| source.name == name) {
@@ -168,14 +182,25 @@ fn prefix(value: Value<'_>) -> Result<String, Error> {
 
 fn address(value: Value<'_>) -> Result<String, Error> {
     let address = value.text()?;
-    check_address(&address).map_err(|why| value.error(why))?;
+    check_broker(&address).map_err(|why| value.error(why))?;
     Ok(address)
 }
 
-/// Checks that `address` can name a broker.
+/// Checks that `address` can name a broker, or a Kafka cluster by one or more of its servers.
+pub fn check_broker(address: &str) -> Result<(), String> {
+    match (address.strip_prefix(KAFKA_SCHEME), address.split_once("://")) {
+        (Some(servers), _) if servers.contains('@') => Err("give Kafka's credentials under [kafka.properties]".into()),
+        (Some(servers), _) => servers.split(',').try_for_each(check_address),
+        (None, Some((scheme, _))) => {
+            Err(format!("there is no `{scheme}://` broker; give HOST:PORT or kafka://HOST:PORT"))
+        }
+        (None, None) => check_address(address),
+    }
+}
+
+/// Checks that `address` is a host and a port.
 pub fn check_address(address: &str) -> Result<(), String> {
     match (address.split_once("://"), address.rsplit_once(':')) {
-        (Some((scheme, _)), _) => Err(format!("this release has no `{scheme}://` broker; give HOST:PORT")),
         (None, Some((host, port))) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(()),
         _ => Err(format!("`{address}` is not an address; give HOST:PORT, as in 127.0.0.1:7400")),
     }

@@ -12,7 +12,7 @@ use stylus_client::limits::PARTITIONS;
 use stylus_client::protocol::StreamConfig;
 
 use super::table::{Table, Value};
-use super::units;
+use super::{Kafka, units};
 use crate::{Error, suggest};
 
 /// A stream that is written from outside.
@@ -24,6 +24,8 @@ pub struct Source {
     pub stream: StreamConfig,
     /// The brokers that hold it, if they are not the pipeline's.
     pub spread: Option<Spread>,
+    /// How to use those that are Kafka clusters, if not as the pipeline does.
+    pub kafka: Option<Kafka>,
     /// In the file's order.
     pub columns: Vec<Column>,
     /// The column that picks a record's partition.
@@ -55,7 +57,7 @@ impl Source {
 
     pub(super) fn read(name: &str, on_broker: String, table: &Table<'_>) -> Result<Self, Error> {
         let keys = ["columns", "partitions", "key", "time", "lateness", "idle", "max_ahead", "retention", "format"];
-        table.allow(&[&keys[..], &["broker", "confidence", "split", "shared"]].concat(), &["nulls"])?;
+        table.allow(&[&keys[..], &["broker", "confidence", "kafka", "split", "shared"]].concat(), &["nulls"])?;
         table.or("format", (), |value| value.one_of(&[("json", ())]))?;
         let columns = table.require("columns", "name them, as in `columns = { ts = \"timestamp\", n = \"int\" }`")?;
         let columns = columns.table()?.values().into_iter().map(column).collect::<Result<Vec<_>, _>>()?;
@@ -81,6 +83,7 @@ impl Source {
             name: name.into(),
             stream: StreamConfig { partitions: stored.partitions * copies, ..stored },
             spread,
+            kafka: None,
             key: table.or("key", None, |value| Ok(Some(named_column(value, &columns)?.name.clone())))?,
             rules: SourceTime {
                 from_append: time.is_none(),

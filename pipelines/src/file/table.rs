@@ -174,6 +174,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// A string, a number or a boolean, as text.
+    pub(super) fn plain(self) -> Result<String, Error> {
+        match self.value.get_ref() {
+            DeValue::Boolean(boolean) => Ok(boolean.to_string()),
+            DeValue::Integer(_) | DeValue::Float(_) => self.number().map(|number| number.to_string()),
+            _ => self.text_like("text, a number or a boolean"),
+        }
+    }
+
     /// The items of a list, or else the value alone.
     pub(super) fn items(self) -> Vec<Self> {
         match self.value.get_ref().as_array() {

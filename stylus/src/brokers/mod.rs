@@ -109,6 +109,14 @@ impl Log for Brokers {
         }
     }
 
+    async fn create_journal(&self, stream: StreamConfig) -> Result<StreamInfo, Error> {
+        self.home.create_journal(stream).await
+    }
+
+    fn least_step(&self) -> Duration {
+        self.home.least_step()
+    }
+
     async fn stream(&self, name: &str) -> Result<StreamInfo, Error> {
         match self.remembered(name) {
             Some(stream) => Ok(stream),

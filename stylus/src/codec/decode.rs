@@ -37,7 +37,7 @@ pub(super) enum Fault {
 
 /// Decodes `batches` of `input`.
 pub(crate) fn decode(input: &Input, batches: &[Batch]) -> Result<Decoded> {
-    let records = batches.iter().map(|batch| batch.end().since(batch.offset()) as usize).sum();
+    let records = batches.iter().map(Batch::count).sum();
     let mut fields: Vec<_> = input.columns.iter().map(|column| Field::new(column, records)).collect();
     let times = time_columns(input)?;
     let source = if let Origin::Source(rules) = &input.origin { Some(rules) } else { None };

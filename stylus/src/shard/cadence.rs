@@ -34,7 +34,7 @@ impl Cadence {
 
     /// Notes what a step is about to read. One that reads nothing is finishing the work of the one before.
     pub(super) fn reading<'a>(&mut self, batches: impl Iterator<Item = &'a Batch>) {
-        let sizes = batches.map(|batch| (batch.bytes(), batch.end().since(batch.offset()) as usize));
+        let sizes = batches.map(|batch| (batch.bytes(), batch.count()));
         if let Some((bytes, records)) = sizes.reduce(|a, b| (a.0 + b.0, a.1 + b.1)) {
             self.is_behind = 2 * bytes >= self.budget.step_bytes() || 2 * records >= self.budget.step_records();
         }

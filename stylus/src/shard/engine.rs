@@ -7,6 +7,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use stylus_client::batch::Batch;
+use stylus_client::limits::GATHERED_OFFSETS;
 use stylus_client::protocol::PartitionId;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -25,7 +26,7 @@ use crate::time::{self, Timing};
 use crate::{Epoch, Offset, Result, Timestamp};
 
 /// Smaller records count as this much towards a piece, as each can become a large row.
-const LEAST_RECORD_BYTES: u64 = 128;
+const LEAST_RECORD_BYTES: usize = 128;
 
 /// A step whose records are being decoded.
 pub(super) struct Cut {
@@ -90,13 +91,20 @@ impl Piece {
 fn split(piece_bytes: usize, range: Range) -> Vec<Range> {
     let mut pieces: Vec<Range> = Vec::new();
     let (mut bytes, mut records) = (piece_bytes, 0);
-    for batch in range.batches {
-        if bytes >= piece_bytes || records >= piece_bytes as u64 / LEAST_RECORD_BYTES {
+    let mut last_block = None;
+    for batch in range.batches.into_iter().filter(|batch| batch.count() > 0) {
+        let block = Some(batch.offset().0 / GATHERED_OFFSETS);
+        // Gathered batches differ from read to read, so only offsets may decide.
+        let is_full = match batch.is_gathered() {
+            true => std::mem::replace(&mut last_block, block) != block,
+            false => bytes >= piece_bytes || records >= piece_bytes / LEAST_RECORD_BYTES,
+        };
+        if is_full {
             pieces.push(Range { input: range.input, id: range.id.clone(), batches: Vec::new() });
             (bytes, records) = (0, 0);
         }
         bytes += batch.bytes();
-        records += batch.end().since(batch.offset());
+        records += batch.count();
         pieces.last_mut().into_iter().for_each(|piece| piece.batches.push(batch.clone()));
     }
     pieces

@@ -80,12 +80,15 @@ pub(super) async fn run(
     let mut intake = Intake { shard, cutter, waits, started: Instant::now(), holes, drains_from, under_way, arrivals };
     let mut stop = std::pin::pin!(stop);
     let mut may_cut = false;
+    // Set while the log's least time between steps has not passed.
+    let mut resting: Option<Instant> = None;
     loop {
         let lanes = &intake.cutter.lanes;
         if let Some((_, hole)) = intake.holes.iter().find(|(it, _)| lanes[**it].fetched() == lanes[**it].place.to) {
             return Ok(Some(hole.clone()));
         }
         intake.ask();
+        resting = resting.filter(|_| !intake.is_full());
         tokio::select! {
             biased;
             () = &mut stop => return Ok(None),
@@ -94,7 +97,10 @@ pub(super) async fn run(
                 may_cut = true;
             }
             () = tokio::time::sleep(STALL), if !may_cut && intake.cutter.is_pausing() => may_cut = true,
-            room = cuts.reserve(), if may_cut => {
+            () = async { tokio::time::sleep_until(resting.unwrap_or_else(Instant::now)).await }, if resting.is_some() => {
+                resting = None;
+            }
+            room = cuts.reserve(), if may_cut && resting.is_none() => {
                 let Ok(room) = room else { return Ok(None) };
                 let held = tokio::select! {
                     biased;
@@ -105,6 +111,7 @@ pub(super) async fn run(
                 may_cut = cut.is_some() || !held.is_empty();
                 if let Some(cut) = cut {
                     room.send(cut);
+                    resting = Some(shard.log.least_step()).filter(|it| !it.is_zero()).map(|it| Instant::now() + it);
                 }
                 held.into_iter().try_for_each(|(want, arrival)| intake.receive(want, arrival))?;
             }
@@ -128,9 +135,19 @@ async fn lanes(shard: &Shard, last: &Entry) -> Result<Vec<Lane>> {
 }
 
 impl<'a> Intake<'a> {
+    fn lane_bytes(&self) -> usize {
+        (self.shard.budget.fetch_bytes() / self.cutter.lanes.len().max(1)).max(1)
+    }
+
+    /// Whether waiting would hold up fetching, or could not make the next step larger.
+    fn is_full(&self) -> bool {
+        let queued = || self.cutter.lanes.iter().map(Lane::queued_bytes);
+        queued().any(|bytes| bytes >= self.lane_bytes()) || queued().sum::<usize>() >= self.shard.budget.step_bytes()
+    }
+
     /// Starts every fetch that there is room for.
     fn ask(&mut self) {
-        let lane_bytes = (self.shard.budget.fetch_bytes() / self.cutter.lanes.len().max(1)).max(1);
+        let lane_bytes = self.lane_bytes();
         let max_bytes = (lane_bytes / 2).clamp(1, 2 << 20) as u32;
         for index in 0..self.cutter.lanes.len() {
             let lane = &self.cutter.lanes[index];
@@ -232,7 +249,8 @@ impl<'a> Intake<'a> {
                 for batch in fetched.batches {
                     for record in batch.records() {
                         let record = record?;
-                        self.cutter.lanes[lane].add_mark(record.offset, Entry::decode(record.value)?);
+                        let (entry, ends) = (Entry::decode(record.value)?, log::ends(&record)?);
+                        self.cutter.lanes[lane].add_mark(record.offset, entry, ends);
                     }
                 }
             }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use stylus_client::batch::Batch;
-use stylus_client::protocol::PartitionId;
+use stylus_client::protocol::{PartitionId, Position};
 
 use crate::Offset;
 use crate::drain::{Drain, DrainNumber};
@@ -104,6 +104,10 @@ impl Lane {
         (self.queued_bytes < limit_bytes).then(|| self.fetched())
     }
 
+    pub(super) fn queued_bytes(&self) -> usize {
+        self.queued_bytes
+    }
+
     /// The offset to fetch from the writer's journal, if there is room.
     pub(super) fn wants_marks(&self) -> Option<Offset> {
         (self.marks.len() < QUEUED_MARKS).then(|| self.marks.back().map_or(self.place.next_mark, |it| it.next_mark))
@@ -114,9 +118,14 @@ impl Lane {
         self.batches.extend(batches);
     }
 
-    pub(super) fn add_mark(&mut self, offset: Offset, mut entry: Entry) {
+    /// `ends` are those that a log with gaps gave the entry.
+    pub(super) fn add_mark(&mut self, offset: Offset, mut entry: Entry, ends: Option<Vec<Position>>) {
         let mut mark = entry.marks.remove(&self.id.stream).unwrap_or_default();
-        let end = mark.ends.remove(&self.id.partition).unwrap_or_default();
+        let end = match ends {
+            Some(ends) => ends.iter().find(|end| end.of == self.id).map(|end| end.offset),
+            None => mark.ends.remove(&self.id.partition),
+        };
+        let end = end.unwrap_or_default();
         self.learn_end(end);
         self.marks.push_back(Mark {
             next_mark: offset.plus(1),
@@ -146,13 +155,15 @@ impl Lane {
     /// records before it may be waiting for the table's later ones.
     pub(super) fn take(&mut self, barrier: Barrier<'_>, room: &mut Room) -> Option<Batch> {
         self.reach_marks(barrier);
-        if (self.has_reached(barrier) && !self.is_table) || (self.writer.is_some() && self.marks.is_empty()) {
+        // No mark need follow a gap.
+        let awaits_mark = self.writer.is_some() && self.marks.is_empty() && self.batches.front()?.count() > 0;
+        if (self.has_reached(barrier) && !self.is_table) || awaits_mark {
             return None;
         }
         let batch = self.batches.pop_front()?;
         self.queued_bytes -= batch.bytes();
         room.bytes = room.bytes.saturating_sub(batch.bytes());
-        room.records = room.records.saturating_sub(batch.end().since(batch.offset()) as usize);
+        room.records = room.records.saturating_sub(batch.count());
         self.place.to = batch.end();
         Some(batch)
     }

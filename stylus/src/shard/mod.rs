@@ -30,6 +30,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 pub use metrics::Metrics;
 pub use reset::reset;
 use stylus_client::clock::Clock;
@@ -114,7 +115,8 @@ impl Shard {
     /// Makes the streams that the shard needs.
     async fn prepare(&self) -> Result<()> {
         let streams = self.node.streams().into_iter().map(|stream| log::ensure(self.log.as_ref(), stream));
-        futures::future::try_join_all(streams).await?;
+        let journals = self.node.journals().into_iter().map(|journal| self.log.create_journal(journal));
+        futures::future::try_join(try_join_all(streams), try_join_all(journals)).await?;
         Ok(())
     }
 

@@ -100,7 +100,7 @@ async fn play(world: &Arc<World>, folder: &Path) -> Result<(), Finding> {
     // As `stylus broker` does, so that retention spares the input of a shard that has yet to start.
     let log = address.direct().await;
     for node in pipeline.nodes.iter().map(|planned| &planned.node) {
-        try_join_all(node.streams().into_iter().map(|stream| log.create(stream))).await?;
+        try_join_all(node.journals().into_iter().chain(node.streams()).map(|stream| log.create(stream))).await?;
         try_join_all((0..node.shards).map(|shard| log.register(node.reader(shard)))).await?;
     }
     reader::start(world, &log, route("reader"), &ledger).await?;

@@ -15,6 +15,8 @@ mod record;
 pub mod stored;
 mod varint;
 
+use std::ops::Range;
+
 use bytes::Bytes;
 
 pub use builder::Builder;
@@ -38,8 +40,10 @@ const UNSUPPORTED_ATTRIBUTES: u16 = !0b1000;
 #[derive(Clone, Debug)]
 pub struct Batch {
     offset: Offset,
+    end: Offset,
     appended: Timestamp,
     count: u32,
+    is_gathered: bool,
     bytes: Bytes,
 }
 
@@ -47,7 +51,30 @@ impl Batch {
     /// The batch that a fetch would return, had `built` been appended at this offset and time.
     pub fn new(offset: Offset, appended: Timestamp, built: Bytes) -> Result<Self, Error> {
         let count = validate(&built).map_err(|fault| Error::Refused(format!("not a valid record batch: {fault}")))?;
-        Ok(Self { offset, appended, count, bytes: built })
+        Ok(Self::whole(offset, appended, count, built))
+    }
+
+    fn whole(offset: Offset, appended: Timestamp, count: u32, bytes: Bytes) -> Self {
+        Self { offset, end: offset.plus(count.into()), appended, count, is_gathered: false, bytes }
+    }
+
+    /// Consecutive records from a log that does not show its own batches. They lie at the start of `offsets`, and
+    /// the rest of those are a gap. There may be no record at all.
+    pub fn gathered(offsets: Range<Offset>, appended: Timestamp, mut records: Builder) -> Self {
+        let count = records.records();
+        Self { offset: offsets.start, end: offsets.end, appended, count, is_gathered: true, bytes: records.finish() }
+    }
+
+    /// Whether another read of the same offsets may group them otherwise.
+    pub fn is_gathered(&self) -> bool {
+        self.is_gathered
+    }
+
+    /// The part before `end`.
+    #[must_use]
+    pub fn before(self, end: Offset) -> Self {
+        let count = u32::try_from(end.since(self.offset)).map_or(self.count, |count| count.min(self.count));
+        Self { end: self.end.min(end), count, ..self }
     }
 
     /// The offset of the first record.
@@ -55,12 +82,17 @@ impl Batch {
         self.offset
     }
 
-    /// The offset after the last record.
+    /// The offset after the last record, and after any gap that is known to follow it.
     pub fn end(&self) -> Offset {
-        self.offset.plus(self.count.into())
+        self.end
     }
 
-    /// When the broker appended it. Never decreases within a partition.
+    /// The number of records.
+    pub fn count(&self) -> usize {
+        self.count as usize
+    }
+
+    /// When the broker appended it. On the built-in broker it never decreases within a partition.
     pub fn appended(&self) -> Timestamp {
         self.appended
     }

@@ -93,7 +93,7 @@ pub fn split(mut body: Bytes) -> Result<Vec<Batch>, &'static str> {
             return Err("a batch is cut short");
         }
         let bytes = body.split_to(head.bytes).slice(OVERHEAD_BYTES..);
-        batches.push(Batch { offset: head.offset, appended: head.appended, count: head.records, bytes });
+        batches.push(Batch::whole(head.offset, head.appended, head.records, bytes));
     }
     Ok(batches)
 }

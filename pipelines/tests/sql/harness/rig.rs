@@ -82,7 +82,9 @@ impl Rig {
         let broker = Broker::open(Arc::new(Memory::new()), Arc::new(SystemClock), Options::default()).unwrap();
         let log = Client::new(broker.network(), "the test", None);
         let sources = pipeline.file.sources.iter().map(|source| source.stream.clone());
-        for stream in sources.chain(pipeline.nodes.iter().flat_map(|planned| planned.node.streams())) {
+        for stream in sources
+            .chain(pipeline.nodes.iter().flat_map(|planned| [planned.node.streams(), planned.node.journals()].concat()))
+        {
             log.create(stream).await.unwrap();
         }
         Self { pipeline, tuning, broker, log, commits: 0, lives: BTreeMap::new(), stores_lost: BTreeMap::new(), folder }

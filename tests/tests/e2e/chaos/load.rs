@@ -12,7 +12,6 @@ use crate::support::events::{self, DAY, Event};
 use crate::support::project::{Project, assert_exit};
 
 const TICK: Duration = Duration::from_millis(20);
-const EVENTS_PER_TICK: usize = 60;
 
 pub struct Load {
     producer: Process,
@@ -22,7 +21,7 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn start(project: &Project, broker: &str, seed: u64) -> Self {
+    pub fn start(project: &Project, broker: &str, seed: u64, events_per_tick: usize) -> Self {
         let mut producer = project.spawn(&format!("produce events --broker {broker}"));
         let (mut input, (going, ended)) = (producer.take_stdin().unwrap(), mpsc::channel());
         let write = move || {
@@ -32,7 +31,7 @@ impl Load {
                 sent.extend(events);
             };
             while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                send(source.by_ref().take(EVENTS_PER_TICK).collect());
+                send(source.by_ref().take(events_per_tick).collect());
             }
             let closing = |event: Event| Event { seconds: event.seconds + DAY, n: 1, ..event };
             send(source.take(PARTITIONS).map(closing).collect());

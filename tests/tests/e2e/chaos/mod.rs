@@ -3,10 +3,10 @@
 //! `make chaos` is this test with more faults. The seed fixes the events and the order of the faults; where
 //! each lands in a step is up to the machine.
 
-mod answer;
+pub mod answer;
 mod fault;
 mod fleet;
-mod load;
+pub mod load;
 mod service;
 
 use std::time::{Duration, Instant};
@@ -20,6 +20,7 @@ const SHORT_RUN_FAULTS: u64 = 40;
 /// Some faults make a shard repeat its whole journal, which the load keeps adding to. So a long run is several.
 const FAULTS_PER_PIPELINE: u64 = 100;
 const LONGEST_GAP_MS: u64 = 250;
+const EVENTS_PER_TICK: usize = 60;
 
 #[test]
 fn results_are_exact_through_every_kind_of_fault() {
@@ -37,7 +38,7 @@ fn results_are_exact_through_every_kind_of_fault() {
 fn run_pipeline(random: &mut fastrand::Rng, tally: &mut Tally, faults: u64, start: Instant) {
     let project = Project::new(&answer::pipeline());
     let mut fleet = Fleet::start(&project);
-    let load = Load::start(&project, fleet.address(), random.u64(..));
+    let load = Load::start(&project, fleet.address(), random.u64(..), EVENTS_PER_TICK);
     fleet.settle();
     let follower = project.spawn(&format!("consume totals --follow --broker {}", fleet.address()));
 
@@ -60,7 +61,7 @@ fn run_pipeline(random: &mut fastrand::Rng, tally: &mut Tally, faults: u64, star
     answer.assert_exact(&project, &follower);
 }
 
-fn setting(variable: &str, default: u64) -> u64 {
+pub fn setting(variable: &str, default: u64) -> u64 {
     let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{variable} takes a whole number, not {text:?}"));
     std::env::var(variable).map_or(default, parse)
 }

@@ -1,13 +1,26 @@
-//! What a shard asks of the log. The built-in broker is one back end.
+//! What a shard asks of the log. The built-in broker is one back end, and Kafka another.
+//!
+//! A journal's offsets are consecutive. Those of other streams may have gaps, which a fetch covers by the ends of its
+//! batches.
+
+mod admin;
 
 use std::time::Duration;
 
+pub use admin::{Admin, Expiry};
 use async_trait::async_trait;
-use stylus_client::batch::Batch;
+use stylus_client::batch::{Batch, Record};
 use stylus_client::protocol::{
-    Claim, Commit, Extent, Fetch, Fetched, PartitionId, Reader, Report, StreamConfig, StreamInfo,
+    Claim, Commit, Extent, Fetch, Fetched, PartitionId, Position, Reader, Report, StreamConfig, StreamInfo,
 };
 use stylus_client::{Client, Error, LogId, Offset};
+
+use crate::versioned::Format;
+
+/// A log with gaps adds this header to each journal record that it returns. See [`ends`].
+pub const ENDS_HEADER: &str = "stylus.ends";
+/// The value of [`ENDS_HEADER`]: a list of positions.
+pub const ENDS: Format = Format { name: "list of ends", version: 1 };
 
 /// A durable, partitioned log with fenced, atomic commits. Calls ride out passing outages themselves.
 #[async_trait]
@@ -16,6 +29,10 @@ pub trait Log: Send + Sync + 'static {
     async fn id(&self) -> Result<LogId, Error>;
     /// Makes a stream unless it exists.
     async fn create(&self, stream: StreamConfig) -> Result<StreamInfo, Error>;
+    /// The same, for an owned stream whose partitions will be claimed.
+    async fn create_journal(&self, stream: StreamConfig) -> Result<StreamInfo, Error> {
+        self.create(stream).await
+    }
     /// A stream as it stands.
     async fn stream(&self, name: &str) -> Result<StreamInfo, Error>;
     /// Some partitions of a stream, as they stand after this call began. A log that spans brokers gives
@@ -26,7 +43,7 @@ pub trait Log: Send + Sync + 'static {
     }
     /// Takes a new epoch on a journal, which fences every earlier one.
     async fn claim(&self, journal: PartitionId) -> Result<Claim, Error>;
-    /// Appends durably, all or nothing.
+    /// Appends durably, all or nothing. Once it has returned, every reader can see the records.
     async fn commit(&self, commit: Commit) -> Result<(), Error>;
     /// Reads, waiting at the end of the partition.
     async fn fetch(&self, fetch: Fetch) -> Result<Fetched, Error>;
@@ -34,6 +51,10 @@ pub trait Log: Send + Sync + 'static {
     async fn register(&self, reader: Reader) -> Result<(), Error>;
     /// Tells of a shard's checkpoints.
     async fn report(&self, report: Report) -> Result<(), Error>;
+    /// The least time between steps that are not full, on a log whose commits are dear.
+    fn least_step(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 #[async_trait]
@@ -96,7 +117,7 @@ pub async fn read(log: &dyn Log, of: &PartitionId, from: Offset, to: Offset) -> 
             return Err(Error::Damaged(format!("{of} ends at offset {next}, but once reached {to}")));
         };
         next = last.end();
-        batches.extend(fetched.batches.into_iter().filter(|batch| batch.offset() < to));
+        batches.extend(fetched.batches.into_iter().filter(|it| it.offset() < to).map(|it| it.before(to)));
     }
     Ok(batches)
 }
@@ -131,6 +152,26 @@ pub async fn last_readable(log: &dyn Log, of: &PartitionId, mut extent: Extent) 
             found => return found,
         }
     }
+}
+
+/// The end of each partition that a journal's commits had written, as of its `record`. A writer cannot foresee them on
+/// a log with gaps, so that log supplies them. None from any other.
+pub fn ends(record: &Record<'_>) -> crate::Result<Option<Vec<Position>>> {
+    record.headers().find(|(name, _)| *name == ENDS_HEADER.as_bytes()).map(|(_, ends)| ENDS.decode(ends)).transpose()
+}
+
+/// Waits until all that was committed with the entry `at` can be read. Kafka shows another writer's commit one
+/// partition at a time.
+pub async fn settle(log: &dyn Log, journal: &PartitionId, at: Offset) -> crate::Result<()> {
+    for batch in read(log, journal, at, at.plus(1)).await? {
+        let Some(record) = batch.records().last() else { continue };
+        for Position { of, offset } in ends(&record?)?.unwrap_or_default() {
+            while extent(log, &of).await?.end < offset {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A stream, if it exists.

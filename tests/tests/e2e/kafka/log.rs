@@ -1,0 +1,130 @@
+//! The log on Kafka: what every log must do, and what only Kafka can do to it.
+
+use std::time::Duration;
+
+use rdkafka::TopicPartitionList;
+use rdkafka::admin::AdminOptions;
+use rdkafka::producer::{BaseProducer, Producer};
+use stylus::{Offset, log};
+use stylus_client::Error;
+use stylus_client::protocol::PartitionId;
+
+use super::cluster::{Cluster, TIMEOUT, send};
+use crate::conformance::{self, all, append, fetch, node, outside, source, step, stream};
+
+#[tokio::test]
+#[ignore = "needs Java"]
+async fn kafka_conforms() {
+    let cluster = Cluster::start(1);
+    conformance::check(|| cluster.log(&[])).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Java"]
+async fn what_only_kafka_does_is_handled() {
+    let cluster = Cluster::start(1);
+    aborted_records_are_a_gap(&cluster).await;
+    an_owner_that_is_fenced_by_no_claim_goes_on(&cluster).await;
+    a_trimmed_journal_keeps_its_numbers(&cluster).await;
+    the_topics_of_others_are_left_alone(&cluster).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Java"]
+async fn commits_through_crashes_of_the_only_broker_are_made_once() {
+    let mut cluster = Cluster::start(1);
+    // Short, so that transactions expire while the broker is down.
+    let log = cluster.log(&[("transaction.timeout.ms", "3000")]);
+    let (of, (journal, output)) = (source(&log, "in").await, node(&log, "out").await);
+    let epoch = log.claim(journal.clone()).await.unwrap().epoch;
+    let (progress, mut seen) = tokio::sync::watch::channel(0);
+    let (writer, ids) = (log.clone(), (of.clone(), output.clone()));
+    let writing = tokio::spawn(async move {
+        let mut count = 0_u64;
+        while progress.send(count).is_ok() {
+            let value = count.to_string();
+            let entry = step(&journal, epoch, count, vec![append(&ids.1, &[&value])], Vec::new());
+            tokio::try_join!(writer.commit(entry), writer.commit(outside(vec![append(&ids.0, &[&value])]))).unwrap();
+            count += 1;
+        }
+        count
+    });
+    for crash in 0..3 {
+        let goal = *seen.borrow() + 5;
+        seen.wait_for(|count| *count >= goal).await.unwrap();
+        if crash < 2 {
+            // Only to land somewhere within a commit.
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(..100))).await;
+            cluster.kill(1);
+            cluster.revive(1);
+        }
+    }
+    drop(seen);
+    let expected: Vec<_> = (0..writing.await.unwrap()).map(|count| count.to_string()).collect();
+    assert_eq!((all(&log, &of).await, all(&log, &output).await), (expected.clone(), expected));
+}
+
+fn transactional(cluster: &Cluster, id: &str) -> BaseProducer {
+    let producer: BaseProducer = cluster.client(&[("transactional.id", id)]);
+    producer.init_transactions(TIMEOUT).unwrap();
+    producer.begin_transaction().unwrap();
+    producer
+}
+
+async fn aborted_records_are_a_gap(cluster: &Cluster) {
+    let log = cluster.log(&[]);
+    let (of, producer) = (source(&log, "gaps").await, transactional(cluster, "other"));
+    send(&producer, "gaps", 1, "aborted\naborted", None);
+    assert_eq!(log::extent(log.as_ref(), &of).await.unwrap().end, Offset(0), "the transaction is open");
+    producer.abort_transaction(TIMEOUT).unwrap();
+    let gap = log.fetch(fetch(&of, Offset(0), TIMEOUT)).await.unwrap().batches.remove(0);
+    assert_eq!((gap.count(), gap.end()), (0, Offset(3)));
+    log.commit(outside(vec![append(&of, &["kept"])])).await.unwrap();
+    assert_eq!(all(&log, &of).await, ["kept"]);
+}
+
+/// As when a copy is killed in the middle of its claim.
+async fn an_owner_that_is_fenced_by_no_claim_goes_on(cluster: &Cluster) {
+    let log = cluster.log(&[]);
+    let (journal, output) = node(&log, "lone").await;
+    let epoch = log.claim(journal.clone()).await.unwrap().epoch;
+    let rival = transactional(cluster, "stylus.lone.journal.1");
+    send(&rival, "lone.journal", 2, &"never committed\n".repeat(100), None);
+    log.commit(step(&journal, epoch, 0, vec![append(&output, &["once"])], Vec::new())).await.unwrap();
+    let reader = cluster.log(&[]);
+    assert_eq!((all(&reader, &output).await, all(&reader, &journal).await), (vec!["once".into()], vec!["0".into()]));
+}
+
+async fn a_trimmed_journal_keeps_its_numbers(cluster: &Cluster) {
+    let log = cluster.log(&[]);
+    let (journal, _) = node(&log, "trimmed").await;
+    let epoch = log.claim(journal.clone()).await.unwrap().epoch;
+    for at in 0..6 {
+        log.commit(step(&journal, epoch, at, Vec::new(), Vec::new())).await.unwrap();
+    }
+    // The claim and three entries, but for the last one's marker.
+    let mut before = TopicPartitionList::new();
+    before.add_partition_offset("trimmed.journal", 1, rdkafka::Offset::Offset(7)).unwrap();
+    cluster.admin().delete_records(&before, &AdminOptions::new()).await.unwrap();
+    let reader = cluster.log(&[]);
+    let expired = Error::Expired { of: journal.clone(), wanted: Offset(1), start: Offset(3) };
+    assert_eq!(reader.fetch(fetch(&journal, Offset(1), Duration::ZERO)).await.unwrap_err(), expired);
+    assert_eq!(all(&reader, &journal).await, ["3", "4", "5"]);
+    assert_eq!(all(&cluster.log(&[]), &journal).await, ["3", "4", "5"]);
+}
+
+async fn the_topics_of_others_are_left_alone(cluster: &Cluster) {
+    let log = cluster.log(&[]);
+    cluster.create("theirs", 1, &[("retention.ms", "86400000")]).await;
+    send(&cluster.client(&[]), "theirs", 1, "record", None);
+    assert!(log.create(stream("theirs", 1, true)).await.unwrap_err().to_string().contains("no node wrote"));
+    log.create(stream("theirs", 1, false)).await.unwrap();
+    assert_eq!(cluster.setting("theirs", "retention.ms").await, "86400000");
+
+    let too_large = append(
+        &PartitionId::new("theirs", 0),
+        &[&(0..2_000_000).map(|_| fastrand::alphanumeric()).collect::<String>()],
+    );
+    assert!(log.commit(outside(vec![too_large])).await.unwrap_err().to_string().contains("too large"));
+    assert_eq!(all(&log, &PartitionId::new("theirs", 0)).await, ["record"]);
+}

@@ -1,0 +1,7 @@
+//! Pipelines on real Apache Kafka. These need Java, so `make test-interop` runs them and `make test` does not.
+
+mod chaos;
+mod cluster;
+mod log;
+mod pipelines;
+mod security;
