@@ -2,7 +2,7 @@
 FLAGS := --release --workspace
 BIN := $(or $(CARGO_TARGET_DIR),target)/release
 
-.PHONY: build test simulate chaos lint fuzz demo bench bench-lessons setup help
+.PHONY: build test test-interop simulate chaos lint fuzz demo bench bench-lessons setup help
 # Cargo is parallel already, and nothing may run beside the benchmark.
 .NOTPARALLEL:
 
@@ -12,6 +12,12 @@ build: setup ## Build target/release/stylus (the default)
 test: setup ## Run every test; ARGS=WORD runs those with WORD in their name
 	@ops/setup/seaweedfs.sh
 	cargo test $(FLAGS) --no-fail-fast $(ARGS)
+
+# Each of these tests starts JVMs, so they take turns.
+test-interop: build ## Test Kafka's clients on our broker, and pipelines on Apache Kafka; it installs Java, Node and Go
+	@tests/interop/kafka.sh install >/dev/null
+	STYLUS_BIN="$(abspath $(BIN))/stylus" tests/interop/clients.sh
+	cargo test $(FLAGS) --test e2e kafka:: -- --ignored --test-threads 1
 
 simulate: setup ## Simulate 10,000 seeded runs with faults; SEEDS=17 or SEEDS=0..500 picks others
 	SEEDS=$(or $(SEEDS),0..10000) cargo test $(FLAGS) --test simulation -- --ignored --nocapture

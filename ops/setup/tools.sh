@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes sure of Cargo, the C and C++ compilers, and libclang, which generates RocksDB's bindings.
+# Makes sure of Cargo, the C and C++ compilers, libclang, which generates RocksDB's bindings, and what librdkafka needs.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source ops/setup/common.sh
@@ -40,9 +40,12 @@ missing=()
 compiler=${CC:-cc} cxx_compiler=${CXX:-c++}
 have "${compiler%% *}" && have "${cxx_compiler%% *}" || missing+=(build-essential)
 have_libclang || missing+=(libclang-dev)
+have pkg-config || missing+=(pkg-config)
+[[ -n ${OPENSSL_DIR:-} ]] || pkg-config --exists openssl 2>/dev/null || missing+=(libssl-dev)
+pkg-config --exists zlib 2>/dev/null || missing+=(zlib1g-dev)
 ((${#missing[@]} == 0)) || apt_install "${missing[@]}" || die "the build needs packages that could not be installed from here:
     Debian, Ubuntu   sudo apt-get update && sudo apt-get install ${missing[*]}
-    Fedora           sudo dnf install gcc-c++ clang-devel
-    Arch             sudo pacman -S gcc clang
+    Fedora           sudo dnf install gcc-c++ clang-devel pkgconf openssl-devel zlib-devel
+    Arch             sudo pacman -S gcc clang pkgconf openssl zlib
     macOS            xcode-select --install
 If libclang is installed somewhere unusual, set LIBCLANG_PATH to its folder."

@@ -151,19 +151,16 @@ impl Cluster {
         Ok(self.offsets(std::slice::from_ref(of), millis).await?.pop().flatten().unwrap_or(end))
     }
 
+    /// For each partition, the offset after all that has been written, in open transactions too.
+    pub(crate) async fn written_ends(&self, of: &[PartitionId]) -> Attempt<Vec<Offset>> {
+        let asker = consumer(self.reading_config().set("isolation.level", "read_uncommitted"), &self.trouble)?;
+        let of = of.to_vec();
+        blocking(move || offsets(&asker, &of, rdkafka::Offset::End)).await?.into_iter().map(known).collect()
+    }
+
     async fn offsets(&self, of: &[PartitionId], at: rdkafka::Offset) -> Attempt<Vec<Option<Offset>>> {
-        let Some(first) = of.first() else { return Ok(Vec::new()) };
-        let (of, doing) = (of.to_vec(), format!("find the offsets of `{}`", first.stream));
-        self.ask(move |asker| {
-            let failed = |error| Fault::of(&doing, &error);
-            let found = asker.offsets_for_times(list(of.iter().map(|id| (id, at)))?, TIMEOUT).map_err(failed)?;
-            let offset = |id: &PartitionId| {
-                let Some(it) = found.find_partition(&id.stream, id.partition.cast_signed()) else { return Ok(None) };
-                it.error().map(|()| ours(it.offset())).map_err(failed)
-            };
-            of.iter().map(offset).collect()
-        })
-        .await
+        let of = of.to_vec();
+        self.ask(move |asker| offsets(asker, &of, at)).await
     }
 
     /// For one errand. Nothing would empty the queue of events of one that was kept.
@@ -179,6 +176,17 @@ impl Cluster {
         blocking(move || consumer.group_metadata().ok_or_else(|| Fault::Passing("librdkafka has no group".into())))
             .await
     }
+}
+
+fn offsets(asker: &BaseConsumer<Trouble>, of: &[PartitionId], at: rdkafka::Offset) -> Attempt<Vec<Option<Offset>>> {
+    let Some(first) = of.first() else { return Ok(Vec::new()) };
+    let failed = |error| Fault::of(&format!("find the offsets of `{}`", first.stream), &error);
+    let found = asker.offsets_for_times(list(of.iter().map(|id| (id, at)))?, TIMEOUT).map_err(failed)?;
+    let offset = |id: &PartitionId| {
+        let Some(it) = found.find_partition(&id.stream, id.partition.cast_signed()) else { return Ok(None) };
+        it.error().map(|()| ours(it.offset())).map_err(failed)
+    };
+    of.iter().map(offset).collect()
 }
 
 pub(crate) fn consumer(config: &ClientConfig, trouble: &Trouble) -> Attempt<Handle<BaseConsumer<Trouble>>> {

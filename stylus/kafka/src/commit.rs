@@ -12,14 +12,13 @@ use parking_lot::Mutex;
 use rdkafka::consumer::ConsumerGroupMetadata;
 use stylus_client::batch::Batch;
 use stylus_client::protocol::{Claim, Commit, Extent, Guard, PartitionId, Position};
-use stylus_client::{Epoch, Error, Offset};
+use stylus_client::{Epoch, Error};
 use tokio::sync::Mutex as Turn;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::Shared;
 use crate::fault::{Attempt, Fault, blocking};
 use crate::journal::{FORMAT, Stamp};
-use crate::read::Read;
 use crate::transaction::{Producer, unpack};
 
 /// A rival that has fenced a writer has this long to record its claim, before the writer fences it in turn.
@@ -39,6 +38,8 @@ struct Owner {
     /// None after a fault. While there is one, `stamp` is the journal's last.
     producer: Option<Producer>,
     stamp: Stamp,
+    /// Where its last commit ends, for a repeat to wait for.
+    written: Vec<Position>,
     group: Option<Arc<ConsumerGroupMetadata>>,
 }
 
@@ -77,6 +78,7 @@ impl Shared {
         let producer = Producer::start(&self.cluster, Some(&id)).await?;
         let tail = self.tail(journal).await?;
         epoch.into_iter().try_for_each(|epoch| check_epoch(journal, epoch, tail.stamp.epoch))?;
+        self.check_none_hangs(journal, &tail.stamp.ends).await?;
         let stamp = Stamp { epoch: epoch.unwrap_or(Epoch(tail.stamp.epoch.0 + 1)), is_entry: false, ..tail.stamp };
         let (to, key) = (journal.clone(), FORMAT.encode(&stamp)?);
         let (producer, ends) = transact(producer, move |producer| {
@@ -146,9 +148,11 @@ impl Shared {
             sleep(COURTESY).await;
             self.confirm_epoch(journal, next.epoch).await?;
             self.take_over(journal, &mut owner, Some(next.epoch)).await?;
+            owner.written = owner.stamp.ends.clone();
+            owner.written.retain(|end| appends.iter().any(|(to, _)| *to == end.of));
         }
         if next.entries <= owner.stamp.entries {
-            return self.until_visible(&owner.stamp.ends).await;
+            return self.until_visible_or_hanging(&owner.written).await;
         }
         if next.entries > owner.stamp.entries.plus(1) {
             return Err(Fault::refused(format!("the entry does not follow the last of {journal}")));
@@ -176,8 +180,8 @@ impl Shared {
             producer.commit().map(|()| (stamp, written))
         })
         .await?;
-        (owner.producer, owner.stamp) = (Some(producer), stamp);
-        self.until_visible(&written).await
+        (owner.producer, owner.stamp, owner.written) = (Some(producer), stamp, written);
+        self.until_visible_or_hanging(&owner.written).await
     }
 
     async fn commit_outside(
@@ -207,33 +211,6 @@ impl Shared {
         self.until_visible(&outsider.in_doubt).await?;
         *outsider = Outsider { producer: Some(producer), next: sequence + 1, in_doubt: Vec::new() };
         Ok(())
-    }
-
-    /// Whether the settled transaction whose records end at `ends` can be read. False if there was none.
-    async fn is_committed(&self, ends: &[Position]) -> Attempt<bool> {
-        let Some(Position { of, offset }) = ends.first() else { return Ok(false) };
-        self.until_visible(&ends[..1]).await?;
-        let last = Offset(offset.0.saturating_sub(1));
-        let batches = self.read(Read::at(of, last, 1)).await?;
-        let first = batches.first().ok_or_else(|| Fault::Passing(format!("the end of {of} has moved back")))?;
-        Ok(first.offset() == last && first.count() > 0)
-    }
-
-    /// Kafka acknowledges a commit before readers can see it, and they wait for every older transaction too.
-    async fn until_visible(&self, ends: &[Position]) -> Attempt<()> {
-        let partitions: Vec<_> = ends.iter().map(|end| end.of.clone()).collect();
-        let (mut pause, mut warn_at) = (Duration::from_millis(1), Some(Instant::now() + Duration::from_secs(10)));
-        loop {
-            let visible = self.cluster.ends(&partitions).await?;
-            let Some((end, _)) = ends.iter().zip(visible).find(|(end, visible)| end.offset > *visible) else {
-                return Ok(());
-            };
-            if warn_at.take_if(|time| *time <= Instant::now()).is_some() {
-                tracing::warn!("waiting for an open transaction in {}", end.of);
-            }
-            sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_millis(100));
-        }
     }
 
     /// Fails if the journal has been claimed since.

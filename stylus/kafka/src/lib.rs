@@ -10,6 +10,7 @@ mod expiry;
 mod fault;
 mod gather;
 mod journal;
+mod outcome;
 mod read;
 mod readers;
 mod settings;

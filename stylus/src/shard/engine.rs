@@ -333,3 +333,29 @@ fn mark(node: &Node, advance: &Advance, sealed: &Sealed, entry: &mut Entry) -> u
     }
     results
 }
+
+#[cfg(test)]
+mod tests {
+    use stylus_client::batch::Builder;
+
+    use super::*;
+
+    /// The offsets of the records in each piece, given batches as their first offset, records and end.
+    fn pieces(batches: &[(u64, u64, u64)]) -> Vec<Vec<u64>> {
+        let gather = |&(first, records, end): &(u64, u64, u64)| {
+            let mut builder = Builder::new();
+            (0..records).for_each(|_| builder.push(b"{}"));
+            Batch::gathered(Offset(first)..Offset(end), Timestamp(0), builder)
+        };
+        let range = Range { input: 0, id: PartitionId::new("a", 0), batches: batches.iter().map(gather).collect() };
+        let offsets = |it: Range| it.batches.iter().flat_map(Batch::records).flatten().map(|it| it.offset.0).collect();
+        split(1, range).into_iter().map(offsets).collect()
+    }
+
+    #[test]
+    fn gathered_records_make_the_same_pieces_however_they_were_fetched() {
+        let expected = [vec![4093, 4094], vec![8200]];
+        assert_eq!(pieces(&[(4093, 2, 8200), (8200, 1, 8202)]), expected);
+        assert_eq!(pieces(&[(4093, 1, 4094), (4094, 1, 4097), (4097, 0, 8200), (8200, 1, 8201)]), expected);
+    }
+}

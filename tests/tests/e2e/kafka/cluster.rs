@@ -86,7 +86,7 @@ impl Cluster {
         self.folder.path().join(name)
     }
 
-    fn servers(&self) -> String {
+    pub fn servers(&self) -> String {
         self.ports.iter().map(|port| format!("127.0.0.1:{port}")).collect::<Vec<_>>().join(",")
     }
 

@@ -5,12 +5,15 @@ use std::time::Duration;
 use rdkafka::TopicPartitionList;
 use rdkafka::admin::AdminOptions;
 use rdkafka::producer::{BaseProducer, Producer};
-use stylus::{Offset, log};
+use stylus::Offset;
+use stylus::log::{self, Log};
 use stylus_client::Error;
 use stylus_client::protocol::PartitionId;
+use stylus_kafka_log::{Kafka, Settings};
 
 use super::cluster::{Cluster, TIMEOUT, send};
 use crate::conformance::{self, all, append, fetch, node, outside, source, step, stream};
+use crate::support::rows::assert_mentions;
 
 #[tokio::test]
 #[ignore = "needs Java"]
@@ -25,6 +28,7 @@ async fn what_only_kafka_does_is_handled() {
     let cluster = Cluster::start(1);
     aborted_records_are_a_gap(&cluster).await;
     an_owner_that_is_fenced_by_no_claim_goes_on(&cluster).await;
+    a_hanging_transaction_stops_a_claim_but_not_its_owner(&cluster).await;
     a_trimmed_journal_keeps_its_numbers(&cluster).await;
     the_topics_of_others_are_left_alone(&cluster).await;
 }
@@ -51,7 +55,7 @@ async fn commits_through_crashes_of_the_only_broker_are_made_once() {
     });
     for crash in 0..3 {
         let goal = *seen.borrow() + 5;
-        seen.wait_for(|count| *count >= goal).await.unwrap();
+        tokio::time::timeout(TIMEOUT, seen.wait_for(|count| *count >= goal)).await.unwrap().unwrap();
         if crash < 2 {
             // Only to land somewhere within a commit.
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..100))).await;
@@ -60,7 +64,8 @@ async fn commits_through_crashes_of_the_only_broker_are_made_once() {
         }
     }
     drop(seen);
-    let expected: Vec<_> = (0..writing.await.unwrap()).map(|count| count.to_string()).collect();
+    let expected: Vec<_> =
+        (0..tokio::time::timeout(TIMEOUT, writing).await.unwrap().unwrap()).map(|count| count.to_string()).collect();
     assert_eq!((all(&log, &of).await, all(&log, &output).await), (expected.clone(), expected));
 }
 
@@ -93,6 +98,21 @@ async fn an_owner_that_is_fenced_by_no_claim_goes_on(cluster: &Cluster) {
     log.commit(step(&journal, epoch, 0, vec![append(&output, &["once"])], Vec::new())).await.unwrap();
     let reader = cluster.log(&[]);
     assert_eq!((all(&reader, &output).await, all(&reader, &journal).await), (vec!["once".into()], vec!["0".into()]));
+}
+
+/// Another producer's open transaction looks just like one whose marker Kafka has lost.
+async fn a_hanging_transaction_stops_a_claim_but_not_its_owner(cluster: &Cluster) {
+    let log = cluster.log(&[]);
+    let (journal, output) = node(&log, "hung").await;
+    let (epoch, stranger) = (log.claim(journal.clone()).await.unwrap().epoch, transactional(cluster, "stranger"));
+    send(&stranger, "hung", 1, "open", None);
+    log.commit(step(&journal, epoch, 0, vec![append(&output, &["behind it"])], Vec::new())).await.unwrap();
+    let impatient = Kafka::new(&cluster.servers(), Settings::default(), Some(Duration::from_secs(5))).unwrap();
+    let refusal = impatient.claim(journal.clone()).await.unwrap_err().to_string();
+    assert_mentions(&refusal, &["a transaction is open at offset 0 of hung partition 0"]);
+    stranger.abort_transaction(TIMEOUT).unwrap();
+    assert_eq!(log.claim(journal).await.unwrap().extent.end, Offset(1));
+    assert_eq!(all(&log, &output).await, ["behind it"]);
 }
 
 async fn a_trimmed_journal_keeps_its_numbers(cluster: &Cluster) {
