@@ -5,7 +5,6 @@ mod client;
 pub mod clock;
 mod error;
 pub mod frame;
-pub mod header;
 pub mod limits;
 pub mod message;
 pub mod network;

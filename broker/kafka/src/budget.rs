@@ -26,6 +26,9 @@ pub struct Budgets {
     pub inflated: Budget,
     pub fetches: Budget,
     pub answers: Budget,
+    /// Turns at the disk. Whoever has one waits for nothing else.
+    pub reads: Arc<Semaphore>,
+    pub searches: Arc<Semaphore>,
 }
 
 impl Budgets {
@@ -37,6 +40,8 @@ impl Budgets {
             inflated: Budget::new(limits::INFLATED_BUDGET_BYTES),
             fetches: Budget::new(limits::FETCHES_BUDGET_BYTES),
             answers: Budget::new(limits::ANSWERS_BUDGET_BYTES),
+            reads: Arc::new(Semaphore::new(limits::READS)),
+            searches: Arc::new(Semaphore::new(limits::READS)),
         }
     }
 
@@ -49,6 +54,8 @@ impl Budgets {
             inflated: self.inflated.for_connection(),
             fetches: self.fetches.for_connection(),
             answers: self.answers.for_connection(),
+            reads: self.reads.clone(),
+            searches: self.searches.clone(),
         }
     }
 
@@ -77,6 +84,11 @@ impl Budget {
 
     pub fn try_reserve(&self, bytes: usize) -> Option<Memory> {
         [&self.own, &self.shared].into_iter().find_map(|it| it.clone().try_acquire_many_owned(self.permits(bytes)).ok())
+    }
+
+    /// What is left of the shared part.
+    pub fn free_bytes(&self) -> usize {
+        self.shared.available_permits()
     }
 
     fn permits(&self, bytes: usize) -> u32 {

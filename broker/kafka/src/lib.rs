@@ -16,4 +16,6 @@ mod settings;
 mod wire;
 
 pub use address::Address;
+/// The protocol's messages, in the release that the listener speaks, for tests that write requests.
+pub use kafka_protocol as protocol;
 pub use listener::Listener;

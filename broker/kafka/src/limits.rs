@@ -28,6 +28,11 @@ pub const ITEM_BYTES: usize = 512;
 pub const BATCH_BYTES: usize = 32 << 20;
 /// A request's batches are decompressed until they come to this much, and then written before any more are.
 pub const ROUND_BYTES: usize = 8 << 20;
+/// The fetches, and apart from them the searches by time, that read the disk at once. Each may meet a batch of any size.
+pub const READS: usize = 4;
+/// A fetch takes at most this fraction of the memory that is left for fetches, so that clients that stop reading their
+/// answers make those of the others shorter, rather than later.
+pub const FETCH_SHARES: usize = 16;
 /// The longest that a fetch waits.
 pub const FETCH_WAIT: Duration = Duration::from_secs(30);
 

@@ -11,6 +11,7 @@
 //! Numbers are big-endian. That checksum leaves out the offset and the length; [`stored`] adds one that does not.
 
 mod builder;
+pub mod header;
 mod record;
 pub mod stored;
 mod varint;

@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{Answer, Call, millis, partition, signed};
 use crate::budget::{self, Memory};
 use crate::fault::Fault;
-use crate::limits::FETCH_WAIT;
+use crate::limits::{FETCH_SHARES, FETCH_WAIT, OWN_BYTES};
 use crate::records::outflow;
 
 /// What a partition adds to an answer, beyond its records and its topic's name.
@@ -96,13 +96,14 @@ async fn read(call: &Call, fetches: &Arc<[Fetch]>, max_bytes: usize, overhead: u
     if fetches.iter().zip(&extents).all(|(fetch, extent)| extent.is_none_or(|extent| extent.end == fetch.offset)) {
         return Ok((Reading::of(call.view(), fetches, extents, 0), budget.reserve(overhead).await?));
     }
+    let max_bytes = max_bytes.min((budget.free_bytes() / FETCH_SHARES).max(OWN_BYTES / 4));
     let mut bytes = max_bytes;
     loop {
         // The records are in memory twice while they are copied.
         let memory = budget.reserve(overhead + 2 * bytes).await?;
         let (fetches, extents) = (fetches.clone(), extents.clone());
         let work = move |view: &View| (Reading::of(view, &fetches, extents, max_bytes), memory);
-        let (reading, memory) = call.session.broker.blocking(work).await.map_err(io::Error::other)?;
+        let (reading, memory) = call.read(&call.session.budgets.reads, work).await?;
         if reading.bytes <= 2 * bytes {
             return Ok((reading, memory));
         }

@@ -8,13 +8,12 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use stylus_broker::store::View;
-use stylus_client::header::RecordTime;
+use stylus_client::batch::header::RecordTime;
 use stylus_client::protocol::{Fetch, PartitionId};
 use stylus_client::{Error, Offset};
 
 use super::{Call, partition, signed};
 use crate::fault::Fault;
-use crate::limits::BATCH_BYTES;
 use crate::records::outflow;
 
 const END: i64 = -1;
@@ -29,13 +28,7 @@ pub async fn answer(call: &Call, request: ListOffsetsRequest) -> io::Result<List
     let work = move |view: &View| {
         ListOffsetsResponse::default().with_topics(request.topics.into_iter().map(|it| topic(view, it)).collect())
     };
-    if !reads_records {
-        return Ok(work(call.view()));
-    }
-    // It reads one batch at a time, of any size.
-    let memory = call.session.budgets.fetches.reserve(BATCH_BYTES).await?;
-    let (response, _) = call.session.broker.blocking(|view| (work(view), memory)).await.map_err(io::Error::other)?;
-    Ok(response)
+    if reads_records { call.read(&call.session.budgets.searches, work).await } else { Ok(work(call.view())) }
 }
 
 fn topic(view: &View, topic: ListOffsetsTopic) -> ListOffsetsTopicResponse {

@@ -24,6 +24,7 @@ use stylus_broker::Broker;
 use stylus_broker::store::{Admin, Outcome, View, Write};
 use stylus_client::Offset;
 use stylus_client::protocol::PartitionId;
+use tokio::sync::Semaphore;
 
 pub use self::produce::produce;
 use crate::Address;
@@ -140,6 +141,18 @@ impl Call {
 
     fn reply(&self, response: &impl Encodable) -> io::Result<Answer> {
         self.session.reply(self.envelope, response)
+    }
+
+    /// Runs `work` where it may wait for the disk, once it has one of `turns`.
+    async fn read<T: Send + 'static>(
+        &self,
+        turns: &Arc<Semaphore>,
+        work: impl FnOnce(&View) -> T + Send + 'static,
+    ) -> io::Result<T> {
+        let turn = turns.clone().acquire_owned().await.map_err(io::Error::other)?;
+        // The turn goes along, since the work would outlive a connection that is closed.
+        let (result, _) = self.session.broker.blocking(|view| (work(view), turn)).await.map_err(io::Error::other)?;
+        Ok(result)
     }
 
     /// Queues writes at once. The future gives their outcomes.

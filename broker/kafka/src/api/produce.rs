@@ -39,7 +39,7 @@ struct Round {
 /// for a new epoch gets a new id, as it does from Kafka.
 pub fn init(request: &InitProducerIdRequest) -> InitProducerIdResponse {
     let response = InitProducerIdResponse::default();
-    match request.transactional_id {
+    match request.transactional_id.as_ref().filter(|id| !id.is_empty()) {
         Some(_) => response.with_error_code(Fault::no_transactions().code()).with_producer_epoch(-1),
         None => response.with_producer_id(fastrand::i64(0..).into()),
     }

@@ -24,6 +24,9 @@ impl Table {
         let (name, mut group) = self.groups.remove_entry(name).unwrap_or_else(|| (name.to_owned(), Group::new(now)));
         self.bytes -= group.bytes();
         group.tick(now);
+        if group.is_stale(now) {
+            group.forget();
+        }
         let result = work(&mut group);
         self.outbox.append(&mut group.outbox);
         if !group.is_stale(now) {

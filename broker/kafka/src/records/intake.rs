@@ -5,7 +5,7 @@ use std::io;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
-use stylus_client::header::{self, CODEC, Header, RecordTime};
+use stylus_client::batch::header::{self, CODEC, Header, RecordTime};
 use stylus_client::limits::RECORD_BYTES;
 
 use super::inflate::inflate;

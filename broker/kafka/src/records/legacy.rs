@@ -9,7 +9,7 @@
 use std::io;
 
 use bytes::Buf;
-use stylus_client::header::{self, CODEC, Header, RecordTime};
+use stylus_client::batch::header::{self, CODEC, Header, RecordTime};
 
 use super::inflate::inflate;
 use crate::limits::BATCH_BYTES;

@@ -1,8 +1,8 @@
 //! From stored batches to what a consumer reads.
 
 use stylus_client::Offset;
+use stylus_client::batch::header::{self, APPEND_TIME, Header, RecordTime};
 use stylus_client::batch::stored::{Head, OVERHEAD_BYTES};
-use stylus_client::header::{self, APPEND_TIME, Header, RecordTime};
 
 /// Batches as a consumer reads them, and the offset after the last.
 pub struct Served {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use stylus_client::header::RecordTime;
+use stylus_client::batch::header::RecordTime;
 use stylus_client::protocol::{Extent, PartitionId, Position, Reader, Report, StreamConfig, StreamInfo};
 use stylus_client::{Epoch, Error, LogId, Offset, Timestamp};
 

@@ -1,6 +1,6 @@
 //! Whether a write is made, is a repeat, or is refused. Pure: it reads the catalog and changes nothing.
 
-use stylus_client::header::Header;
+use stylus_client::batch::header::Header;
 use stylus_client::message::Response;
 use stylus_client::protocol::{Append, Claim, Commit, Extent, Guard, PartitionId, Reader, Report, StreamConfig};
 use stylus_client::{Epoch, Error, Offset, Timestamp, batch, limits};

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use stylus_client::batch::{header, stored};
 use stylus_client::protocol::{Append, PartitionId};
 use stylus_client::{Error, Timestamp};
-use stylus_client::{batch::stored, header};
 
 use super::catalog::{Catalog, Change};
 use super::retention;

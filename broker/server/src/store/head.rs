@@ -2,8 +2,8 @@
 
 use std::ops::Deref;
 
+use stylus_client::batch::header::{Header, RecordTime};
 use stylus_client::batch::stored;
-use stylus_client::header::{Header, RecordTime};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Head {

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use stylus_client::header::RecordTime;
+use stylus_client::batch::header::RecordTime;
 use stylus_client::{Offset, Timestamp};
 
 use super::head::Head;

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 use stylus_client::Offset;
-use stylus_client::header::Sender;
+use stylus_client::batch::header::Sender;
 
 use super::refusal::{Refusal, Rule};
 use crate::limits::{SENDER_BATCHES, SENDERS};

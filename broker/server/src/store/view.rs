@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
+use stylus_client::batch::header::RecordTime;
 use stylus_client::clock::Clock;
-use stylus_client::header::RecordTime;
 use stylus_client::limits::FETCH_BYTES;
 use stylus_client::protocol::{Extent, Fetch, Lag, PartitionId, ReaderInfo, StreamConfig, StreamInfo};
 use stylus_client::{Error, LogId, Offset, Timestamp};

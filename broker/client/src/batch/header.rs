@@ -2,22 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{
+    ATTRIBUTES_AT, COUNT_AT, CRC_AT, HEAD_BYTES, LAST_DELTA_AT, LEADER_AT, LENGTH_AT, MAGIC, MAGIC_AT, checksum, field,
+    varint,
+};
 use crate::Timestamp;
-use crate::batch::checksum;
 
-#[expect(dead_code, clippy::duplicate_mod, reason = "only its readers are needed")]
-#[path = "batch/varint.rs"]
-mod varint;
-
-const LENGTH_AT: usize = 8;
-const LEADER_AT: usize = 12;
-const MAGIC_AT: usize = 16;
-const CRC_AT: usize = 17;
-const ATTRIBUTES_AT: usize = 21;
-const LAST_DELTA_AT: usize = 23;
-const COUNT_AT: usize = 57;
-const HEAD_BYTES: usize = 61;
-const MAGIC: u8 = 2;
 const FIRST_TIME_AT: usize = 27;
 const LATEST_AT: usize = 35;
 const SENDER_AT: usize = 43;
@@ -36,7 +26,7 @@ pub const APPEND_TIME: u16 = 0b1000;
 pub struct RecordTime(pub i64);
 
 impl RecordTime {
-    /// What [`Builder`](crate::batch::Builder) writes.
+    /// What [`Builder`](super::Builder) writes.
     pub const UNSET: Self = Self(-1);
     /// Before every time.
     pub const MIN: Self = Self(i64::MIN);
@@ -144,14 +134,10 @@ pub fn version(batch: &[u8]) -> Option<u8> {
 pub fn is_whole(batch: &[u8]) -> bool {
     batch.len() >= HEAD_BYTES
         && u32::from_be_bytes(field(batch, LENGTH_AT)) as usize == batch.len() - LEADER_AT
-        && checksum(&batch[ATTRIBUTES_AT..]) == u32::from_be_bytes(field(batch, CRC_AT))
+        && super::is_intact(batch)
 }
 
 /// Marks the batch as written under no leader's epoch. Its checksum leaves that field out.
 pub fn clear_leader(batch: &mut [u8]) {
     batch.get_mut(LEADER_AT..MAGIC_AT).into_iter().for_each(|epoch| epoch.fill(0xff));
-}
-
-fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
-    bytes.get(at..).and_then(<[u8]>::first_chunk).copied().unwrap_or([0; N])
 }
