@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod disk;
+mod kafka;
 mod meter;
 mod rows;
 mod stored;
@@ -26,10 +27,13 @@ pub struct Target {
     allowance_mib: usize,
 }
 
-/// Every target. Serde reserves up to 1 MiB for each nested list, and Arrow up to 64 MiB for a body.
-pub const TARGETS: [Target; 11] = [
+/// Every target. Serde reserves up to 1 MiB for each nested list, and Arrow up to 64 MiB for a body. A Kafka
+/// client may make 50,000 partitions, or a batch of 32 MiB, of which the disk model holds copies.
+pub const TARGETS: [Target; 13] = [
     Target { name: "frames", seeds: wire::frame_seeds, run: wire::frames, allowance_mib: 128 },
     Target { name: "batch", seeds: wire::batch_seeds, run: wire::batch, allowance_mib: 1 },
+    Target { name: "kafka-requests", seeds: kafka::request_seeds, run: kafka::requests, allowance_mib: 128 },
+    Target { name: "kafka-records", seeds: kafka::record_seeds, run: kafka::records, allowance_mib: 256 },
     Target { name: "segment", seeds: disk::segment_seeds, run: disk::segment, allowance_mib: 1 },
     Target { name: "wal", seeds: disk::wal_seeds, run: disk::wal, allowance_mib: 128 },
     Target { name: "manifest", seeds: stored::manifest_seeds, run: stored::manifest, allowance_mib: 4 },

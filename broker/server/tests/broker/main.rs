@@ -6,6 +6,7 @@ mod damage;
 mod frames;
 mod full_disk;
 mod model;
+mod outsiders;
 mod power_cuts;
 mod reads;
 mod retention;
