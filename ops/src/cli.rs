@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use stylus::codec::timestamp::Spelling;
 use stylus::{Offset, Timestamp};
+use stylus_kafka_listener::Address;
 
 /// Stream processing that stays exact through crashes: a durable log, and SQL nodes between its streams.
 #[derive(Parser)]
@@ -76,7 +77,19 @@ pub(crate) struct Run {
     #[arg(long, env = "STYLUS_LISTEN", value_name = "ADDR", value_parser = address)]
     pub(crate) listen: Option<String>,
     #[command(flatten)]
+    pub(crate) kafka: KafkaListener,
+    #[command(flatten)]
     pub(crate) http: Http,
+}
+
+#[derive(Args)]
+pub(crate) struct KafkaListener {
+    /// Let Kafka clients use the built-in broker at this address
+    #[arg(long, env = "STYLUS_KAFKA", value_name = "ADDR", value_parser = address)]
+    pub(crate) kafka: Option<String>,
+    /// The address that Kafka clients are told to use [default: the one that each connected to]
+    #[arg(long, env = "STYLUS_KAFKA_ADVERTISE", value_name = "HOST:PORT", requires = "kafka")]
+    pub(crate) kafka_advertise: Option<Address>,
 }
 
 #[derive(Args)]
@@ -94,6 +107,8 @@ pub(crate) struct Broker {
     /// Standard input is the listening socket. `run` keeps it open, so the port outlives a restart.
     #[arg(long, hide = true)]
     pub(crate) inherit_socket: bool,
+    #[command(flatten)]
+    pub(crate) kafka: KafkaListener,
     #[command(flatten)]
     pub(crate) http: Http,
 }

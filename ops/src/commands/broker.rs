@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::FutureExt;
 use stylus_broker::Broker;
+use stylus_kafka_listener::Listener;
 use tokio::net::TcpListener;
 
 use crate::connect::Link;
@@ -29,6 +30,10 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
         let announced = project.data.announce(listener.local_addr()?).await?;
         (listener, Some(announced))
     };
+    let kafka = listen_for_kafka(&options.kafka).await?;
+    if let (Some(socket), false) = (&kafka, options.inherit_socket) {
+        tracing::info!("serving Kafka clients on {}", socket.local_addr()?);
+    }
     let log = Arc::new(OnceLock::<Link>::new());
     let (ready, scraped) = (log.clone(), log.clone());
     let endpoints = Endpoints::new(move || ready.get().is_some()).with_shards(move || scraped.get().cloned(), None);
@@ -44,7 +49,12 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
         connect::register_new_nodes(project, &client).await?;
     }
     log.get_or_init(|| client);
+    let serve_kafka = async {
+        let Some(socket) = kafka else { return std::future::pending().await };
+        Listener::new(broker.clone(), options.kafka.kafka_advertise.clone()).serve(socket).await;
+    };
     let outcome = tokio::select! {
+        () = serve_kafka => Ok(()),
         () = broker.serve(listener) => Ok(()),
         () = stop => Ok(()),
         error = broker.failed().then(|error| tokio::time::sleep(LAST_WORDS).map(|()| error)) => Err(error.into()),
@@ -54,8 +64,17 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
 }
 
 pub(crate) async fn listen(address: &str) -> anyhow::Result<TcpListener> {
+    bind(address, "--listen").await
+}
+
+pub(crate) async fn listen_for_kafka(options: &cli::KafkaListener) -> anyhow::Result<Option<TcpListener>> {
+    let Some(address) = &options.kafka else { return Ok(None) };
+    bind(address, "--kafka").await.map(Some)
+}
+
+async fn bind(address: &str, flag: &str) -> anyhow::Result<TcpListener> {
     let listener = TcpListener::bind(address).await;
-    let listener = listener.with_context(|| format!("cannot listen on {address} (choose another with --listen)"))?;
+    let listener = listener.with_context(|| format!("cannot listen on {address} (choose another with {flag})"))?;
     if !listener.local_addr()?.ip().is_loopback() {
         tracing::warn!("the broker has no authentication: whoever can reach {address} can read and write the log");
     }

@@ -17,9 +17,10 @@ use supervisor::{Child, Supervisor};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use crate::commands::broker::listen;
+use crate::commands::broker::{listen, listen_for_kafka};
 use crate::connect::Link;
 use crate::data::Lock;
+use crate::exit::usage;
 use crate::keys::Keys;
 use crate::monitor::http::{self, Endpoints};
 use crate::project::Project;
@@ -132,6 +133,11 @@ async fn find_or_start_broker(
     supervisor: &mut Supervisor,
 ) -> anyhow::Result<(String, Option<Lock>)> {
     if let Some(address) = connect::known_address(project).await {
+        if options.kafka.kafka.is_some() {
+            return Err(usage(format!(
+                "--kafka is for a broker that `run` starts, and this run uses the one at {address}"
+            )));
+        }
         tracing::info!("using the broker at {address}");
         return Ok((address, None));
     }
@@ -146,7 +152,15 @@ async fn find_or_start_broker(
     };
     let address = listener.local_addr()?;
     let announced = project.data.announce(address).await?;
-    supervisor.start(Child::Broker(listener.into_std()?), arguments(project, &["broker", "--inherit-socket"]))?;
+    let mut arguments = arguments(project, &["broker", "--inherit-socket"]);
+    // Tried here, so that a port that is taken is told at once, and port 0 stays the same across restarts.
+    if let Some(kafka) = listen_for_kafka(&options.kafka).await?.map(|socket| socket.local_addr()).transpose()? {
+        tracing::info!("serving Kafka clients on {kafka}");
+        arguments.extend(["--kafka".into(), kafka.to_string().into()]);
+        let advertised = options.kafka.kafka_advertise.iter();
+        arguments.extend(advertised.flat_map(|address| ["--kafka-advertise".into(), address.to_string().into()]));
+    }
+    supervisor.start(Child::Broker(listener.into_std()?), arguments)?;
     Ok((address.to_string(), Some(announced)))
 }
 
