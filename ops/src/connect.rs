@@ -177,7 +177,7 @@ pub(crate) fn in_process(broker: &Broker) -> Link {
 
 /// A node that has never started has lag too, and retention should wait for it.
 pub(crate) async fn register_new_nodes(project: &Project, log: &Link) -> anyhow::Result<()> {
-    let known = log.readers().await?;
+    let known = log.readers(None).await?;
     for node in project.pipeline.iter().flat_map(|pipeline| &pipeline.nodes).map(|planned| &planned.node) {
         if known.iter().all(|it| it.reader.journal.stream != node.journal().name) {
             log.create_journal(node.journal()).await?;

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Claim, Fetch, Guard, PartitionId, Reader, ReaderInfo, Report, StreamConfig, StreamInfo};
+use crate::protocol::{
+    Claim, Fetch, GroupLag, Guard, PartitionId, Reader, ReaderInfo, Report, StreamConfig, StreamInfo,
+};
 use crate::{Error, LogId, Offset, Timestamp};
 
 /// From a client. Each is safe to send twice.
@@ -54,6 +56,8 @@ pub enum Request {
     Forget(PartitionId),
     /// Answered by [`Response::Readers`].
     Readers,
+    /// Answered by [`Response::GroupLags`].
+    GroupLags,
 }
 
 impl Request {
@@ -63,7 +67,7 @@ impl Request {
             Self::Create(_) | Self::Claim { .. } | Self::Commit { .. } => true,
             Self::Register(_) | Self::Report(_) | Self::Forget(_) => true,
             Self::Hello { .. } | Self::Stream(_) | Self::Streams | Self::Readers => false,
-            Self::Fetch(_) | Self::Cancel | Self::OffsetAt { .. } => false,
+            Self::GroupLags | Self::Fetch(_) | Self::Cancel | Self::OffsetAt { .. } => false,
         }
     }
 }
@@ -99,6 +103,8 @@ pub enum Response {
     Forgotten(bool),
     /// Every reader, by journal.
     Readers(Vec<ReaderInfo>),
+    /// By group, then partition.
+    GroupLags(Vec<GroupLag>),
     /// The request failed.
     Error(Error),
 }

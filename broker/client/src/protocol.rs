@@ -210,6 +210,15 @@ pub struct ReaderInfo {
     pub uploaded: Option<Timestamp>,
 }
 
+/// How far a Kafka consumer group is behind in one partition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GroupLag {
+    /// The group's name.
+    pub group: String,
+    /// Counted from the offset that it committed.
+    pub lag: Lag,
+}
+
 /// How far a reader is behind in one partition.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lag {

@@ -14,4 +14,4 @@ pub mod store;
 pub use blocking::Blocking;
 pub use error::Error;
 pub use options::Options;
-pub use server::{Broker, GroupLag};
+pub use server::Broker;

@@ -12,8 +12,8 @@ pub(crate) async fn run(project: &Project, cli::Forget { node }: cli::Forget) ->
         return Err(usage(format!("node `{node}` is still in {}; remove it there first", project.file.display())));
     }
     connect::with(project, async |log| {
-        let mut readers: Vec<_> = log.readers().await?.into_iter().map(|info| info.reader).collect();
-        readers.retain(|reader| reader.pipeline == pipeline.file.name);
+        let readers: Vec<_> =
+            log.readers(Some(&pipeline.file.name)).await?.into_iter().map(|info| info.reader).collect();
         if readers.iter().all(|reader| reader.node != node) {
             let advice = suggest::advice(&node, readers.iter().map(|reader| reader.node.as_str()));
             return Err(usage(format!("the broker knows no node `{node}` in this pipeline{advice}")));

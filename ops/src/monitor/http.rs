@@ -63,9 +63,12 @@ impl Endpoints {
         let mut families = self.registry.gather();
         if let Some((log, pipeline)) = &self.shards {
             let log = log().context("the log is not open yet")?;
-            let shards =
-                tokio::time::timeout(SCRAPE_PATIENCE, shards::known(&log, &self.sources, pipeline.as_deref())).await;
-            families.extend(metrics::of(&shards.ok().context("the broker does not answer")??)?);
+            let survey = shards::known(&log, &self.sources, pipeline.as_deref());
+            let asking = async { tokio::try_join!(survey, async { Ok(log.group_lags().await?) }) };
+            let answers = tokio::time::timeout(SCRAPE_PATIENCE, asking).await;
+            let (survey, groups) = answers.ok().context("the broker does not answer")??;
+            families.extend(metrics::of(&survey)?);
+            families.extend(metrics::of_groups(&groups)?);
         }
         Ok(TextEncoder.encode_to_string(&families)?)
     }

@@ -5,6 +5,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, Opts, Registry};
 use stylus::log::Expiry;
 use stylus::reject::Reason;
+use stylus_client::protocol::GroupLag;
 
 use super::shards::Survey;
 
@@ -52,6 +53,22 @@ pub(super) fn of(Survey { shards, expiries }: &Survey) -> prometheus::Result<Vec
         set(&watermark, &[], shard.watermark.map(|time| time.0 as f64 / 1e6));
         set(&checkpoint_age, &[], shard.checkpoint_age_seconds);
         set(&upload_age, &[], shard.upload_age_seconds);
+    }
+    Ok(registry.gather())
+}
+
+pub(super) fn of_groups(lags: &[GroupLag]) -> prometheus::Result<Vec<MetricFamily>> {
+    let registry = Registry::new();
+    let gauge = |name: &str, help: &str| {
+        let gauge = GaugeVec::new(Opts::new(name, help), &["group", "stream", "partition"])?;
+        registry.register(Box::new(gauge.clone())).map(|()| gauge)
+    };
+    let records = gauge("stylus_group_lag_records", "Records after the consumer group's committed offset.")?;
+    let seconds = gauge("stylus_group_lag_seconds", "Time since the oldest of those was appended.")?;
+    for GroupLag { group, lag } in lags {
+        let labels = [group, &lag.of.stream, &lag.of.partition.to_string()];
+        records.with_label_values(&labels).set(lag.records as f64);
+        seconds.with_label_values(&labels).set(lag.age.as_secs_f64());
     }
     Ok(registry.gather())
 }

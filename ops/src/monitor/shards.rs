@@ -46,10 +46,11 @@ pub(crate) struct Survey {
 
 /// Every shard that the broker knows, or those of one pipeline, with their lag in the clusters of `sources` too.
 pub(crate) async fn known(log: &Link, sources: &[Link], pipeline: Option<&str>) -> anyhow::Result<Survey> {
-    let (at_home, others) =
-        tokio::join!(try_join(log.readers(), log.expiries()), join_all(sources.iter().map(elsewhere)));
-    let (mut readers, mut expiries) = at_home?;
-    readers.retain(|it| pipeline.is_none_or(|name| it.reader.pipeline == name));
+    let (at_home, others) = tokio::join!(
+        try_join(log.readers(pipeline), log.expiries(pipeline)),
+        join_all(sources.iter().map(|log| elsewhere(log, pipeline)))
+    );
+    let (readers, mut expiries) = at_home?;
     let is_ours = |it: &Reader| readers.iter().any(|ours| shard(&ours.reader) == shard(it));
     let (other_readers, other_expiries): (Vec<_>, Vec<_>) = others.into_iter().unzip();
     let other_readers: Vec<_> = other_readers.into_iter().flatten().filter(|it| is_ours(&it.reader)).collect();
@@ -72,8 +73,8 @@ fn shard(reader: &Reader) -> (&str, &str, u32) {
 }
 
 /// The readers of a cluster that only holds sources. If it is away, the rest is still worth showing.
-async fn elsewhere(log: &Link) -> (Vec<ReaderInfo>, Vec<Expiry>) {
-    match tokio::time::timeout(SOURCE_PATIENCE, try_join(log.readers(), log.expiries())).await {
+async fn elsewhere(log: &Link, pipeline: Option<&str>) -> (Vec<ReaderInfo>, Vec<Expiry>) {
+    match tokio::time::timeout(SOURCE_PATIENCE, try_join(log.readers(pipeline), log.expiries(pipeline))).await {
         Ok(Ok((mut readers, expiries))) => {
             readers.retain(|it| it.reader.journal.stream.ends_with(".remote"));
             return (readers, expiries);

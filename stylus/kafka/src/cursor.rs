@@ -93,7 +93,8 @@ impl Pool {
 
     /// Serves a consumer's own queue, where its faults arrive.
     fn serve(&self, consumer: &BaseConsumer<Trouble>) {
-        while let Some(event) = consumer.poll(Duration::ZERO) {
+        // With no time at all, it would stop after each line of librdkafka's log.
+        while let Some(event) = consumer.poll(Duration::from_millis(5)) {
             self.has_strayed.fetch_or(event.is_ok(), Ordering::Relaxed);
         }
     }

@@ -11,7 +11,7 @@ use stylus_client::protocol::PartitionId;
 
 use crate::Shared;
 use crate::fault::Attempt;
-use crate::readers::{Backlog, Standing, position};
+use crate::readers::{Backlog, Standing, Which, position};
 
 const WATCH_EVERY: Duration = Duration::from_secs(30);
 
@@ -34,14 +34,14 @@ async fn warn(kafka: Weak<Shared>, journal: PartitionId) {
         tokio::time::sleep(WATCH_EVERY).await;
         let Some(kafka) = kafka.upgrade() else { return };
         // The shard's own calls tell of a cluster that is away.
-        let expiries = kafka.expiries(Some(&journal)).await.unwrap_or_default();
+        let expiries = kafka.expiries(Which::Journal(&journal)).await.unwrap_or_default();
         Expiry::warnings(&expiries).iter().for_each(|warning| tracing::warn!("{warning}"));
     }
 }
 
 impl Shared {
-    pub(crate) async fn expiries(&self, only: Option<&PartitionId>) -> Attempt<Vec<Expiry>> {
-        let standings = self.standings(only).await?;
+    pub(crate) async fn expiries(&self, which: Which<'_>) -> Attempt<Vec<Expiry>> {
+        let standings = self.standings(which).await?;
         let needs = standings.iter().flat_map(|standing| standing.reader.needs.iter().map(move |of| (standing, of)));
         let backlogs = try_join_all(needs.map(|(standing, of)| async move {
             let hold = hold(standing, of);

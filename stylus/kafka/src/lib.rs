@@ -31,6 +31,7 @@ use stylus_client::{Error, LogId, Offset, Timestamp};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cluster::Cluster;
+use crate::readers::Which;
 
 /// A handle on one cluster. Clones share its connections, which are made when first needed.
 #[derive(Clone)]
@@ -119,8 +120,8 @@ impl Admin for Kafka {
         self.0.cluster.patiently(|| self.0.cluster.offset_at(&of, time)).await
     }
 
-    async fn readers(&self) -> Result<Vec<ReaderInfo>, Error> {
-        self.0.cluster.patiently(|| self.0.reader_infos()).await
+    async fn readers(&self, pipeline: Option<&str>) -> Result<Vec<ReaderInfo>, Error> {
+        self.0.cluster.patiently(|| self.0.reader_infos(Which::of(pipeline))).await
     }
 
     async fn forget(&self, journal: PartitionId) -> Result<bool, Error> {
@@ -131,7 +132,7 @@ impl Admin for Kafka {
         true
     }
 
-    async fn expiries(&self) -> Result<Vec<Expiry>, Error> {
-        self.0.cluster.patiently(|| self.0.expiries(None)).await
+    async fn expiries(&self, pipeline: Option<&str>) -> Result<Vec<Expiry>, Error> {
+        self.0.cluster.patiently(|| self.0.expiries(Which::of(pipeline))).await
     }
 }

@@ -32,6 +32,14 @@ pub(crate) struct Readers {
     watched: Mutex<BTreeSet<PartitionId>>,
 }
 
+/// Which readers to ask about. Each costs several requests.
+#[derive(Clone, Copy)]
+pub(crate) enum Which<'a> {
+    All,
+    Pipeline(&'a str),
+    Journal(&'a PartitionId),
+}
+
 /// A reader as it stands.
 pub(crate) struct Standing {
     pub(crate) reader: Reader,
@@ -48,6 +56,20 @@ pub(crate) struct Backlog {
     /// Of the first record.
     pub(crate) age: Duration,
     pub(crate) record_bytes: usize,
+}
+
+impl<'a> Which<'a> {
+    pub(crate) fn of(pipeline: Option<&'a str>) -> Self {
+        pipeline.map_or(Self::All, Self::Pipeline)
+    }
+
+    fn has(self, reader: &Reader) -> bool {
+        match self {
+            Self::All => true,
+            Self::Pipeline(name) => reader.pipeline == name,
+            Self::Journal(journal) => reader.journal == *journal,
+        }
+    }
 }
 
 impl Default for Readers {
@@ -101,11 +123,11 @@ impl Shared {
         Ok(is_known)
     }
 
-    /// Every reader in the order of their journals, or only one.
-    pub(crate) async fn standings(&self, only: Option<&PartitionId>) -> Attempt<Vec<Standing>> {
+    /// In the order of their journals.
+    pub(crate) async fn standings(&self, which: Which<'_>) -> Attempt<Vec<Standing>> {
         let table = &self.readers.table;
         let mut readers: Vec<(String, Reader)> = table.all(self, READER).await?.into_iter().collect();
-        readers.retain(|(_, reader)| only.is_none_or(|only| reader.journal == *only));
+        readers.retain(|(_, reader)| which.has(reader));
         readers.sort_by(|(_, one), (_, other)| one.journal.cmp(&other.journal));
         let (checkpoints, uploads) = (&table.all(self, CHECKPOINT).await?, &table.all(self, UPLOAD).await?);
         try_join_all(readers.into_iter().map(|(key, reader)| async move {
@@ -123,7 +145,7 @@ impl Shared {
         .await
     }
 
-    pub(crate) async fn reader_infos(&self) -> Attempt<Vec<ReaderInfo>> {
+    pub(crate) async fn reader_infos(&self, which: Which<'_>) -> Attempt<Vec<ReaderInfo>> {
         let info = |Standing { reader, tail, checkpointed, upload }| async move {
             let positions = &tail.stamp.positions;
             let lag = |of| async move {
@@ -134,7 +156,7 @@ impl Shared {
             let lags = try_join_all(reader.reads.iter().map(lag)).await?;
             Ok(ReaderInfo { reader, lags, checkpointed, uploaded: upload.map(|it| it.time) })
         };
-        try_join_all(self.standings(None).await?.into_iter().map(info)).await
+        try_join_all(self.standings(which).await?.into_iter().map(info)).await
     }
 
     /// From the oldest record if `from` is none or has expired. None if the partition does not exist.

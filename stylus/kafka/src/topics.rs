@@ -9,8 +9,9 @@ use rdkafka::admin::{AlterConfig, ConfigEntry, ConfigSource, NewTopic, ResourceS
 use rdkafka::error::RDKafkaErrorCode as Code;
 use serde::{Deserialize, Serialize};
 use stylus::versioned::Format;
+use stylus_client::clock::{Clock, SystemClock};
 use stylus_client::protocol::{Extent, PartitionId, Retention, StreamConfig, StreamInfo};
-use stylus_client::{Error, Offset};
+use stylus_client::{Error, Offset, Timestamp};
 
 use crate::Shared;
 use crate::fault::{Attempt, Fault};
@@ -23,7 +24,8 @@ const REPLICAS: usize = 3;
 /// Kafka's retention by age would delete even a journal's last entry, so journals are trimmed by size alone.
 const JOURNAL_BYTES: u64 = 1 << 30;
 const JOURNAL_SEGMENT_BYTES: u64 = 128 << 20;
-/// Brokers hear of a new topic one by one, so one that should exist is asked for this often.
+/// Brokers hear of a new topic one by one, so for a while after one was listed, it is asked for several times.
+const NEW_FOR: Duration = Duration::from_secs(20);
 const LOOKS: u32 = 10;
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
@@ -33,10 +35,11 @@ pub(crate) struct Topics {
     seen: Mutex<BTreeMap<String, Topic>>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Topic {
     pub(crate) config: StreamConfig,
     pub(crate) is_journal: bool,
+    listed: Timestamp,
 }
 
 type Configs = Vec<(&'static str, String)>;
@@ -69,7 +72,7 @@ impl Topic {
 
 impl Shared {
     pub(crate) async fn create(&self, config: StreamConfig, is_journal: bool) -> Result<StreamInfo, Error> {
-        let topic = Topic { config, is_journal };
+        let topic = Topic { config, is_journal, listed: SystemClock.now() };
         self.cluster.patiently(|| self.provide(&topic)).await?;
         let stream = || async {
             self.stream(&topic.config.name).await.map_err(|fault| match fault {
@@ -181,17 +184,18 @@ impl Shared {
         for _ in 0..LOOKS {
             let partitions = self.cluster.describe(name).await?.0;
             let topic = match (partitions, self.topics.table.get::<Topic>(self, name).await?) {
-                (None, None) => break,
-                (None, Some(_)) => {
+                (None, Some(it)) if SystemClock.now().since(it.listed) < NEW_FOR => {
                     tokio::time::sleep(LOOK_EVERY).await;
                     continue;
                 }
+                (None, _) => break,
                 (Some(partitions), Some(it)) => Topic { config: StreamConfig { partitions, ..it.config }, ..it },
                 (Some(partitions), None) => {
                     let retention = Retention::default();
                     Topic {
                         config: StreamConfig { name: name.into(), partitions, retention, owned: false },
                         is_journal: false,
+                        listed: Timestamp(0),
                     }
                 }
             };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use stylus_client::protocol::{PartitionId, Reader, ReaderInfo};
+use stylus_client::protocol::{GroupLag, PartitionId, Reader, ReaderInfo};
 use stylus_client::{Client, Error, Offset, Timestamp};
 
 use super::Log;
@@ -16,8 +16,8 @@ const WARN_FROM: f64 = 0.5;
 pub trait Admin: Log {
     /// The offset of the first record appended at or after `time`, or else the partition's end.
     async fn offset_at(&self, of: PartitionId, time: Timestamp) -> Result<Offset, Error>;
-    /// Every reader, with its lag.
-    async fn readers(&self) -> Result<Vec<ReaderInfo>, Error>;
+    /// Every reader, or those of one pipeline, with its lag.
+    async fn readers(&self, pipeline: Option<&str>) -> Result<Vec<ReaderInfo>, Error>;
     /// Removes a reader. False if there was none.
     async fn forget(&self, journal: PartitionId) -> Result<bool, Error>;
     /// Whether some offsets hold no record, so that a stream's ends do not count its records.
@@ -25,7 +25,11 @@ pub trait Admin: Log {
         false
     }
     /// One for each partition that a reader needs. None from a log whose retention waits for its readers.
-    async fn expiries(&self) -> Result<Vec<Expiry>, Error> {
+    async fn expiries(&self, _pipeline: Option<&str>) -> Result<Vec<Expiry>, Error> {
+        Ok(Vec::new())
+    }
+    /// The lag of the built-in broker's Kafka clients. None from Kafka, which has its own tools for that.
+    async fn group_lags(&self) -> Result<Vec<GroupLag>, Error> {
         Ok(Vec::new())
     }
 }
@@ -67,8 +71,13 @@ impl Admin for Client {
     async fn offset_at(&self, of: PartitionId, time: Timestamp) -> Result<Offset, Error> {
         Client::offset_at(self, of, time).await
     }
-    async fn readers(&self) -> Result<Vec<ReaderInfo>, Error> {
-        Client::readers(self).await
+    async fn readers(&self, pipeline: Option<&str>) -> Result<Vec<ReaderInfo>, Error> {
+        let mut readers = Client::readers(self).await?;
+        readers.retain(|it| pipeline.is_none_or(|name| it.reader.pipeline == name));
+        Ok(readers)
+    }
+    async fn group_lags(&self) -> Result<Vec<GroupLag>, Error> {
+        Client::group_lags(self).await
     }
     async fn forget(&self, journal: PartitionId) -> Result<bool, Error> {
         Client::forget(self, journal).await

@@ -210,7 +210,7 @@ async fn readers_have_lag_until_forgotten(one: &Link, other: &Link) {
         Reader { journal: journal.clone(), pipeline: "p".into(), node: "n".into(), needs: reads.clone(), reads };
     one.register(reader.clone()).await.unwrap();
     one.commit(outside(vec![append(&of, &["a", "b", "c"])])).await.unwrap();
-    let lag = async || other.readers().await.unwrap()[0].lags[0].records;
+    let lag = async || other.readers(Some("p")).await.unwrap()[0].lags[0].records;
     let (epoch, markers) = (one.claim(journal.clone()).await.unwrap().epoch, u64::from(one.has_gaps()));
     assert_eq!(lag().await, 3 + markers);
     for (at, offset, left) in [(0, 1, 2 + markers), (1, 3, 0)] {
@@ -218,10 +218,11 @@ async fn readers_have_lag_until_forgotten(one: &Link, other: &Link) {
         one.commit(step(&journal, epoch, at, Vec::new(), positions)).await.unwrap();
         assert_eq!(lag().await, left);
     }
+    assert_eq!(other.readers(Some("another")).await, Ok(Vec::new()));
     let (checkpointed, upload) = (Some(Timestamp(5)), Some(Upload { time: Timestamp(7), holds: Vec::new() }));
     one.report(Report { journal: journal.clone(), epoch, checkpointed, upload }).await.unwrap();
-    let info = other.readers().await.unwrap().remove(0);
+    let info = other.readers(Some("p")).await.unwrap().remove(0);
     assert_eq!((info.reader, info.checkpointed, info.uploaded), (reader, checkpointed, Some(Timestamp(7))));
     assert_eq!((other.forget(journal.clone()).await, other.forget(journal).await), (Ok(true), Ok(false)));
-    assert_eq!(one.readers().await, Ok(Vec::new()));
+    assert_eq!(one.readers(None).await, Ok(Vec::new()));
 }

@@ -14,7 +14,7 @@ use crate::batch::stored;
 use crate::message::{Request, Response};
 use crate::network::Network;
 use crate::protocol::{
-    Append, Claim, Commit, Fetch, Fetched, PartitionId, Reader, ReaderInfo, Report, StreamConfig, StreamInfo,
+    Append, Claim, Commit, Fetch, Fetched, GroupLag, PartitionId, Reader, ReaderInfo, Report, StreamConfig, StreamInfo,
 };
 use crate::{Error, LogId, Offset, Timestamp};
 
@@ -109,6 +109,12 @@ impl Client {
     pub async fn readers(&self) -> Result<Vec<ReaderInfo>, Error> {
         let Response::Readers(readers) = self.ask(Request::Readers).await? else { return Err(self.confused()) };
         Ok(readers)
+    }
+
+    /// The lag of every Kafka consumer group, in each partition for which it has committed an offset.
+    pub async fn group_lags(&self) -> Result<Vec<GroupLag>, Error> {
+        let Response::GroupLags(lags) = self.ask(Request::GroupLags).await? else { return Err(self.confused()) };
+        Ok(lags)
     }
 
     async fn ask(&self, request: Request) -> Result<Response, Error> {

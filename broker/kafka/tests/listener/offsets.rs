@@ -35,7 +35,7 @@ async fn offsets_and_their_deletion_survive_a_power_cut() {
         let mut client = rig.connect().await;
         assert_eq!(committed(&mut client, "kept").await, [(1, "note".into())]);
         assert_eq!(result(client.call(2, &delete).await.results[0].error_code), Err(GroupIdNotFound));
-        let lags = rig.broker.group_lags().await.unwrap();
+        let lags = rig.broker.view().group_lags();
         let lags: Vec<_> = lags.iter().map(|it| (it.group.as_str(), it.lag.of.partition, it.lag.records)).collect();
         assert_eq!(lags, [("ahead", 0, 0), ("kept", 0, 2)]);
     }

@@ -128,6 +128,7 @@ fn look_up(view: &View, request: Request) -> Result<(Response, Bytes), Error> {
         Request::Streams => Response::Streams(view.streams()),
         Request::OffsetAt { of, time } => Response::Offset(view.offset_at(&of, time)?),
         Request::Readers => Response::Readers(view.readers()),
+        Request::GroupLags => Response::GroupLags(view.group_lags()),
         _ => return Err(Error::Refused("a hello may only begin a connection".to_owned())),
     };
     Ok((response, Bytes::new()))

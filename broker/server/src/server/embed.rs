@@ -4,20 +4,11 @@ use std::io;
 use std::sync::Arc;
 
 use stylus_client::Error;
-use stylus_client::protocol::{Lag, PartitionId};
+use stylus_client::protocol::PartitionId;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Broker;
 use crate::store::{Outcome, View, Write};
-
-/// How far a consumer group is behind in one partition.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct GroupLag {
-    /// The group's name.
-    pub group: String,
-    /// Counted from the offset that it committed.
-    pub lag: Lag,
-}
 
 impl Broker {
     /// The durable part of the log. Call what reads the disk through [`Broker::blocking`].
@@ -66,19 +57,5 @@ impl Broker {
     /// Resolves once the broker is closed.
     pub async fn closed(&self) {
         self.0.closed().await;
-    }
-
-    /// The lag of every consumer group in every partition for which it has committed an offset, by group and partition.
-    pub async fn group_lags(&self) -> Result<Vec<GroupLag>, Error> {
-        self.blocking(|view| {
-            let mut lags = Vec::new();
-            for (group, _) in view.consumer_groups() {
-                for (of, bookmark) in view.bookmarks(&group).unwrap_or_default().places {
-                    lags.push(GroupLag { group: group.clone(), lag: view.lag(&of, bookmark.offset) });
-                }
-            }
-            lags
-        })
-        .await
     }
 }

@@ -19,7 +19,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-pub use self::embed::GroupLag;
 use self::writer::Writer;
 use crate::disk::Disk;
 use crate::store::{Store, View};

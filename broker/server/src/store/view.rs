@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use stylus_client::batch::header::RecordTime;
 use stylus_client::clock::Clock;
 use stylus_client::limits::FETCH_BYTES;
-use stylus_client::protocol::{Extent, Fetch, Lag, PartitionId, ReaderInfo, StreamConfig, StreamInfo};
+use stylus_client::protocol::{Extent, Fetch, GroupLag, Lag, PartitionId, ReaderInfo, StreamConfig, StreamInfo};
 use stylus_client::{Error, LogId, Offset, Timestamp};
 
 use super::bookmarks::Bookmarks;
@@ -217,6 +217,17 @@ impl View {
         Ok(catalog.partition(of)?.1.segments.iter().filter(|it| !it.is_hole()).map(|it| it.latest).max())
     }
 
+    /// The lag of every consumer group, in each partition for which it has committed an offset.
+    pub fn group_lags(&self) -> Vec<GroupLag> {
+        let mut lags = Vec::new();
+        for (group, _) in self.consumer_groups() {
+            for (of, bookmark) in self.bookmarks(&group).unwrap_or_default().places {
+                lags.push(GroupLag { group: group.clone(), lag: self.lag(&of, bookmark.offset) });
+            }
+        }
+        lags
+    }
+
     /// Describes every reader, with its lag.
     pub fn readers(&self) -> Vec<ReaderInfo> {
         let readers: Vec<_> = self.catalog.read().readers.values().cloned().collect();
@@ -234,7 +245,7 @@ impl View {
     }
 
     /// How far `position` is behind the end of a partition.
-    pub fn lag(&self, of: &PartitionId, position: Offset) -> Lag {
+    fn lag(&self, of: &PartitionId, position: Offset) -> Lag {
         let behind = self.catalog.read().partition(of).ok().and_then(|found| {
             let source = Source::first_not(found, of, |segment| segment.end <= position)?;
             Some((found.1.end.since(position.max(source.segment.start)), source))

@@ -1,11 +1,12 @@
 //! The commands, with Kafka as the broker or under one source.
 
+use rdkafka::admin::{AdminOptions, NewPartitions};
 use rdkafka::producer::BaseProducer;
 use stylus_client::clock::{Clock, SystemClock};
 use stylus_tests::{Signal, http, wait};
 
 use super::cluster::{Cluster, send};
-use crate::support::events::{self, disordered};
+use crate::support::events::{self, DAY, Event, disordered};
 use crate::support::model::Model;
 use crate::support::pipeline::{chain, windowed};
 use crate::support::project::{Project, stop};
@@ -88,4 +89,15 @@ async fn a_source_on_kafka_feeds_nodes_on_the_built_in_broker() {
     stop(run);
     project.run("run --drain");
     project.assert_totals(&model);
+
+    // A new partition is read from its start, once the file names it.
+    let grown = cluster.admin().create_partitions([&NewPartitions::new("events", 3)], &AdminOptions::new()).await;
+    grown.unwrap().remove(0).unwrap();
+    cluster.leader("events", 2);
+    let later = vec![Event::new(0, DAY, "later", 1); 3];
+    send(&cluster.client(&[]), "events", 3, &events::lines(&later), None);
+    assert_mentions(&project.exits(2, "run --drain").log, &["`events` has 3 partitions"]);
+    project.edit("partitions = 2", "partitions = 3");
+    project.run("run --drain");
+    assert_same(&project.consume("totals"), &model.feed(&later).totals());
 }
