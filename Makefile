@@ -2,7 +2,7 @@
 FLAGS := --release --workspace
 BIN := $(or $(CARGO_TARGET_DIR),target)/release
 
-.PHONY: build test test-interop simulate chaos lint fuzz demo bench bench-lessons setup help
+.PHONY: build test test-interop simulate chaos lint fuzz demo bench bench-quick bench-lessons setup help
 # Cargo is parallel already, and nothing may run beside the benchmark.
 .NOTPARALLEL:
 
@@ -36,8 +36,13 @@ fuzz: setup ## Run each parser under libFuzzer for FUZZ_SECONDS (60); ARGS names
 demo: build ## Run an example pipeline, kill a node and watch it recover
 	@files=$$(mktemp -d) && trap 'rm -rf "$$files"' EXIT INT && TMPDIR="$$files" "$(BIN)/demo"
 
-bench: build ## Measure throughput and memory beside DuckDB; ARGS=--help lists the options
+bench: build ## Measure throughput and memory beside Flink, Kafka Streams and DuckDB; ARGS=--help lists the options
 	@python=$$(ops/setup/duckdb.sh) && "$(BIN)/bench" --duckdb-python "$$python" $(ARGS)
+
+QUICK := window-sum nexmark-q1 nexmark-q5 nexmark-q7 nexmark-q8 nexmark-q11 log-merge trending
+
+bench-quick: build ## Measure Stylus alone on small inputs, in about a minute
+	@"$(BIN)/bench" --peers none --events 500000 --runs 3 $(QUICK)
 
 bench-lessons: build ## Measure how sources are fetched and split, and how well watermarks are estimated
 	@"$(BIN)/lessons"

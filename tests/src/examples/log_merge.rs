@@ -47,6 +47,15 @@ impl Searches {
         Self((0..end / gap).map(|id| Search::new(&mut random, id, id * gap)).collect())
     }
 
+    /// The same searches, all logged in data centre 0.
+    #[must_use]
+    pub fn in_first_centre(mut self) -> Self {
+        for Search { made, clicks, .. } in &mut self.0 {
+            clicks.iter_mut().map(|(click, _)| click).chain([made]).for_each(|logged| logged.centre = 0);
+        }
+        self
+    }
+
     /// The stream `queries` of one data centre.
     pub fn queries(&self, centre: usize) -> Vec<Value> {
         let record =

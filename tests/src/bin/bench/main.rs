@@ -5,19 +5,20 @@ mod options;
 mod report;
 mod rows;
 mod solo;
+mod summary;
 mod usage;
 mod workload;
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::engine::{DuckDb, Engine, Stylus};
+use crate::engine::{DuckDb, Engine, Stylus, jvm};
 use crate::options::Options;
 use crate::report::Series;
 use crate::solo::Bench;
-use crate::workload::{EVENTS_FILE, Workload};
+use crate::summary::Outcome;
+use crate::workload::{Workload, input_file};
 
 /// Every failure here ends the benchmark with its message.
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -52,21 +53,25 @@ fn run(options: &Options) -> Result<()> {
     let root = binary.with_file_name("bench-data");
     let cores = std::thread::available_parallelism()?.get();
     let stylus = Stylus { binary };
-    let mut engines: Vec<Box<dyn Engine>> = vec![Box::new(stylus.clone())];
-    if let Some(python) = &options.duckdb_python {
-        engines.push(Box::new(DuckDb::new(python, cores)?));
-    }
-
-    for workload in &options.workloads {
+    let duckdb = options.duckdb_python.as_ref().map(|python| DuckDb::new(python, cores)).transpose()?;
+    let mut outcomes = Vec::new();
+    for &workload in &options.workloads {
         in_folder(&root.join(workload.name), options, |folder| {
-            let bytes = generate(workload, options, folder)?;
-            report::heading(workload, options.size(), bytes, cores);
+            eprintln!("{}: generating events", workload.name);
+            let events = (workload.generate)(options.size(workload), folder)?;
+            let sizes = workload.sources.iter().map(|source| Ok(folder.join(input_file(source)).metadata()?.len()));
+            report::heading(workload, events, sizes.sum::<Result<_>>()?, cores);
+            let mut engines: Vec<Box<dyn Engine>> = vec![Box::new(stylus.clone())];
+            engines.extend(duckdb.iter().map(|it| Box::new(it.clone()) as _));
+            engines.extend(jvm::peers(&options.peers, workload, folder)?.into_iter().map(|it| Box::new(it) as _));
             let series = compare(workload, &engines, options.runs, folder)?;
-            report::table(&series, options.size().events);
-            report::verdict(workload, &series, options.size());
+            report::table(&series, events);
+            report::ratios(&series);
+            outcomes.push(Outcome { workload, series });
             Ok(())
         })?;
     }
+    summary::figures(&outcomes).iter().for_each(|figure| println!("{figure}"));
     for solo in &options.solos {
         in_folder(&root.join(solo.name), options, |folder| (solo.run)(&Bench { stylus: &stylus, options, folder }))?;
     }
@@ -87,20 +92,11 @@ fn in_folder(folder: &Path, options: &Options, work: impl FnOnce(&Path) -> Resul
     Ok(())
 }
 
-/// Writes the events, and returns their size in bytes.
-fn generate(workload: &Workload, options: &Options, folder: &Path) -> Result<u64> {
-    eprintln!("{}: generating events", workload.name);
-    let mut file = BufWriter::new(File::create(folder.join(EVENTS_FILE))?);
-    (workload.generate)(options.size(), &mut file)?;
-    file.flush()?;
-    Ok(file.get_ref().metadata()?.len())
-}
-
 fn compare(workload: &Workload, engines: &[Box<dyn Engine>], runs: usize, folder: &Path) -> Result<Vec<Series>> {
     let mut all = Vec::new();
     for engine in engines {
         engine.prepare(workload, folder)?;
-        all.push(Series { engine: engine.name(), runs: Vec::new() });
+        all.push(Series { engine: engine.name(), kind: engine.kind(), runs: Vec::new() });
     }
     let mut first = None;
     // The engines take turns, so that a slow spell of the machine falls on all of them.

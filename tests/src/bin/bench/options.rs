@@ -4,19 +4,23 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::Result;
+use crate::engine::jvm;
 use crate::solo::{self, Solo};
 use crate::workload::{self, Size, Workload};
 
 pub const HELP: &str = "\
 Usage: make bench ARGS='[OPTION]... [WORKLOAD]...'
 
-  --events N            events in the input (default 5000000); for open-join, open rows (default 10000000)
-  --keys N              distinct keys (default 100000; for hop-overlap, 1000; for recovery, 10000000)
+  --events N            events in the input (default 5000000, or 10000000 for window-sum-10m);
+                        for open-join, open rows (default 10000000)
+  --keys N              distinct keys (default 100000; for hop-overlap, 1000; for window-sum-10m and recovery, 10000000)
   --runs N              timed runs of each engine, or kills in recovery (default 5); open-join runs once
+  --peers LIST          some of flink-rocksdb,flink-heap,streams, or none (default all)
   --keep                keep the events and the loaded log, for profiling
-  --duckdb-python PATH  a Python that has DuckDB; make sets it, and without it Stylus runs alone
+  --duckdb-python PATH  a Python that has DuckDB; make sets it, and without it DuckDB is left out
 
-The workloads are window-sum, open-join, hop-overlap and recovery. With none named, all of them run.
+The workloads with peers are window-sum, window-sum-10m, nexmark-q0, -q1, -q2, -q5, -q7, -q8 and -q11, log-merge and
+trending. Those of Stylus alone are open-join, hop-overlap and recovery. With none named, all of them run.
 ";
 
 #[derive(Default)]
@@ -27,6 +31,7 @@ pub struct Options {
     pub events: Option<u64>,
     pub keys: Option<u32>,
     pub runs: usize,
+    pub peers: Vec<&'static str>,
     pub keep: bool,
     pub duckdb_python: Option<PathBuf>,
 }
@@ -34,13 +39,14 @@ pub struct Options {
 impl Options {
     /// None if help was asked for.
     pub fn parse(mut words: impl Iterator<Item = String>) -> Result<Option<Self>> {
-        let mut options = Self { runs: 5, ..Self::default() };
+        let mut options = Self { runs: 5, peers: jvm::NAMES.into(), ..Self::default() };
         while let Some(word) = words.next() {
             let mut value = || words.next().ok_or_else(|| format!("{word} needs a value"));
             match word.as_str() {
                 "--events" => options.events = Some(positive(&word, &value()?)?),
                 "--keys" => options.keys = Some(positive(&word, &value()?)?),
                 "--runs" => options.runs = positive(&word, &value()?)?,
+                "--peers" => options.peers = peers(&value()?)?,
                 "--keep" => options.keep = true,
                 "--duckdb-python" => options.duckdb_python = Some(std::path::absolute(value()?)?),
                 "--help" | "-h" => return Ok(None),
@@ -55,9 +61,8 @@ impl Options {
         Ok(Some(options))
     }
 
-    /// The size of the workloads that have peers.
-    pub fn size(&self) -> Size {
-        Size { events: self.events.unwrap_or(Size::FULL.events), keys: self.keys.unwrap_or(Size::FULL.keys) }
+    pub fn size(&self, workload: &Workload) -> Size {
+        Size { events: self.events.unwrap_or(workload.full.events), keys: self.keys.unwrap_or(workload.full.keys) }
     }
 
     fn select(&mut self, name: &str) -> Result<()> {
@@ -70,6 +75,12 @@ impl Options {
         self.solos.extend(solo::ALL.iter().find(|it| it.name == name));
         Ok(())
     }
+}
+
+fn peers(list: &str) -> Result<Vec<&'static str>> {
+    let known =
+        |name| jvm::NAMES.into_iter().find(|it| *it == name).ok_or_else(|| format!("unknown peer {name:?}").into());
+    list.split(',').filter(|name| *name != "none").map(known).collect()
 }
 
 fn positive<T: FromStr + Default + PartialOrd>(option: &str, text: &str) -> Result<T> {

@@ -1,11 +1,13 @@
 //! Prints the figures, and whether the targets hold.
 
+use crate::engine::Kind;
 use crate::usage::Usage;
-use crate::workload::{Size, Workload};
+use crate::workload::Workload;
 
 /// The runs of one engine; at least one. In a list of these, Stylus comes first.
 pub struct Series {
     pub engine: String,
+    pub kind: Kind,
     pub runs: Vec<Usage>,
 }
 
@@ -30,24 +32,26 @@ impl Series {
         Spread::of(self.runs.iter().map(figure))
     }
 
-    fn seconds(&self) -> Spread {
+    pub fn seconds(&self) -> Spread {
         self.spread(|usage| usage.seconds)
+    }
+
+    pub fn memory_mib(&self) -> Spread {
+        self.spread(Usage::memory_mib)
     }
 }
 
-pub fn heading(workload: &Workload, size: Size, bytes: u64, cores: usize) {
-    println!("{}: {}", workload.name, workload.summary);
-    let mean = bytes as f64 / size.events as f64;
-    println!("{} events of {mean:.0} bytes, {} keys, {cores} cores", size.events, size.keys);
+pub fn heading(workload: &Workload, events: u64, bytes: u64, cores: usize) {
+    println!("{}: {events} events of {:.0} bytes, {cores} cores", workload.name, bytes as f64 / events as f64);
 }
 
 pub fn table(all: &[Series], events: u64) {
     let row = |[engine, seconds, rate, cpu, memory]: [&str; 5]| {
-        println!("{engine:<20}{seconds:>22}{rate:>12}{cpu:>13}{memory:>18}");
+        println!("{engine:<22}{seconds:>22}{rate:>12}{cpu:>13}{memory:>18}");
     };
     row([&format!("median of {} (range)", all[0].runs.len()), "seconds", "events/s", "CPU seconds", "peak MiB"]);
     for series in all {
-        let (seconds, memory) = (series.seconds(), series.spread(Usage::memory_mib));
+        let (seconds, memory) = (series.seconds(), series.memory_mib());
         row([
             &series.engine,
             &format!("{:.2} ({:.2}-{:.2})", seconds.median, seconds.least, seconds.most),
@@ -66,22 +70,15 @@ pub fn judge(is_full_size: bool, holds: bool) -> &'static str {
     }
 }
 
-pub fn verdict(workload: &Workload, all: &[Series], size: Size) {
+/// Our speed against each peer, and where our memory goes.
+pub fn ratios(all: &[Series]) {
     let Some((ours, peers)) = all.split_first() else { return };
-    let judge = |holds| judge(size == Size::FULL, holds);
     println!();
     for peer in peers {
-        let ratio = peer.seconds().median / ours.seconds().median;
-        print!("Speed:  {ratio:.2}x {}", peer.engine);
-        match workload.targets.speed.iter().find(|(name, _)| peer.engine.starts_with(name)) {
-            Some((_, least)) => println!("; target at least {least}x: {}", judge(ratio >= *least)),
-            None => println!(),
-        }
+        println!("Speed:  {:.2}x {}", peer.seconds().median / ours.seconds().median, peer.engine);
     }
-    // A bound on memory must hold every time, so the worst run is judged.
     if let Some(worst) = ours.runs.iter().max_by(|a, b| a.memory_mib().total_cmp(&b.memory_mib())) {
         let parts: Vec<_> = worst.processes.iter().map(|peak| format!("{} {:.0}", peak.role, peak.mib)).collect();
-        let (mib, bound) = (worst.memory_mib(), workload.targets.memory_mib);
-        println!("Memory: {mib:.0} MiB at worst ({}); target under {bound}: {}", parts.join(" + "), judge(mib < bound));
+        println!("Memory: {:.0} MiB at worst ({})", worst.memory_mib(), parts.join(" + "));
     }
 }

@@ -34,6 +34,13 @@ pub struct Peak {
     pub mib: f64,
 }
 
+impl Peak {
+    /// None once the process has ended.
+    pub fn of(role: &str, pid: Pid) -> Option<Self> {
+        Some(Self { role: role.into(), mib: pid.peak_memory_bytes()? as f64 / MIB })
+    }
+}
+
 impl Usage {
     /// An upper bound: the peaks need not coincide, and shared code counts once for each process.
     pub fn memory_mib(&self) -> f64 {
@@ -77,8 +84,8 @@ fn sample(root: Pid, ended: &AtomicBool) -> Vec<Peak> {
         }
         for &pid in &family {
             // The last sample wins, as one from before `exec` would describe the parent.
-            if let (Some(bytes), Some(role)) = (pid.peak_memory_bytes(), pid.arguments().split_whitespace().next()) {
-                peaks.insert((pid != root, pid), Peak { role: role.to_owned(), mib: bytes as f64 / MIB });
+            if let Some(peak) = pid.arguments().split_whitespace().next().and_then(|role| Peak::of(role, pid)) {
+                peaks.insert((pid != root, pid), peak);
             }
         }
         thread::sleep(SAMPLE_EVERY);
@@ -88,9 +95,20 @@ fn sample(root: Pid, ended: &AtomicBool) -> Vec<Peak> {
 
 /// User and system time of our finished children, and of those that they in turn waited for.
 fn children_cpu_seconds() -> Result<f64> {
-    let stat = fs::read_to_string("/proc/self/stat").map_err(|error| format!("needs Linux's /proc: {error}"))?;
-    // Fields 16 and 17. Field 2 is a name in brackets, which may hold spaces.
-    let (_, fields) = stat.rsplit_once(')').ok_or("cannot parse /proc/self/stat")?;
-    let ticks = fields.split_whitespace().skip(13).take(2).map(|field| Ok(field.parse::<f64>()?));
+    seconds_in_stat("self", 16)
+}
+
+/// User and system time of a running process.
+pub fn cpu_seconds(pid: Pid) -> Result<f64> {
+    seconds_in_stat(&pid.0.to_string(), 14)
+}
+
+/// The sum of the field `first`, counted from 1, and the next.
+fn seconds_in_stat(process: &str, first: usize) -> Result<f64> {
+    let path = format!("/proc/{process}/stat");
+    let stat = fs::read_to_string(&path).map_err(|error| format!("cannot read {path}: {error}"))?;
+    // Field 2 is a name in brackets, which may hold spaces.
+    let (_, fields) = stat.rsplit_once(')').ok_or_else(|| format!("cannot parse {path}"))?;
+    let ticks = fields.split_whitespace().skip(first - 3).take(2).map(|field| Ok(field.parse::<f64>()?));
     Ok(ticks.sum::<Result<f64>>()? / TICKS_PER_SECOND)
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Engine, output};
+use super::{Engine, Kind, output};
 use crate::Result;
 use crate::usage::{self, Usage};
 use crate::workload::Workload;
@@ -21,6 +21,7 @@ database.execute(sys.argv[2])
 print(time.perf_counter() - start, time.process_time() - cpu)
 ";
 
+#[derive(Clone)]
 pub struct DuckDb {
     python: PathBuf,
     version: String,
@@ -39,12 +40,17 @@ impl Engine for DuckDb {
         format!("DuckDB {}", self.version)
     }
 
+    fn kind(&self) -> Kind {
+        Kind::Batch
+    }
+
     fn run(&self, workload: &Workload, folder: &Path) -> Result<Usage> {
         // Freeing the last run's file is not part of the work.
         if folder.join(RESULTS_FILE).exists() {
             fs::remove_file(folder.join(RESULTS_FILE))?;
         }
-        let statement = format!("COPY ({}) TO '{RESULTS_FILE}' (FORMAT json)", workload.duckdb);
+        let statement =
+            format!("COPY ({}) TO '{RESULTS_FILE}' (FORMAT json)", fs::read_to_string(workload.file("duckdb.sql"))?);
         let mut command = Command::new(&self.python);
         command.args(["-I", "-c", DRIVER, &self.threads.to_string(), &statement]).current_dir(folder);
         let (usage, times) = usage::measure(&mut command, folder)?;

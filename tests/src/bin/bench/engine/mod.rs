@@ -1,6 +1,8 @@
 //! The systems that are compared, one to a file.
 
 mod duckdb;
+pub mod jvm;
+mod kafka;
 pub mod stylus;
 
 use std::path::{Path, PathBuf};
@@ -12,10 +14,22 @@ use crate::Result;
 use crate::usage::Usage;
 use crate::workload::Workload;
 
+/// What an engine is compared as.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Stylus,
+    /// No log and no recovery.
+    Batch,
+    RocksDbPeer,
+    HeapPeer,
+}
+
 /// Each method works in the workload's `folder`, which holds its events.
 pub trait Engine {
     /// Its name, and for a peer its version after a space.
     fn name(&self) -> String;
+
+    fn kind(&self) -> Kind;
 
     /// Untimed work that all runs share, such as loading the log.
     fn prepare(&self, _workload: &Workload, _folder: &Path) -> Result<()> {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, io};
 
-use super::{Engine, output};
+use super::{Engine, Kind, output};
 use crate::Result;
 use crate::usage::{self, Usage};
-use crate::workload::{EVENTS_FILE, Workload};
+use crate::workload::{Workload, input_file};
 
 /// The data folder with the events in its log. Only copies of it are run.
 const LOADED: &str = "loaded";
@@ -32,12 +32,13 @@ impl Stylus {
         command
     }
 
-    /// Writes the pipeline file, and appends the events to `source` in the log that every run starts from.
-    pub fn load(&self, pipeline: &str, source: &str, folder: &Path) -> Result<()> {
+    /// Writes the pipeline file, and appends the events to `sources` in the log that every run starts from.
+    pub fn load(&self, pipeline: &str, sources: &[&str], folder: &Path) -> Result<()> {
         fs::write(folder.join("pipeline.toml"), pipeline)?;
         // Without this folder, `produce` would try the default port, which may be anyone's broker.
         fs::create_dir_all(folder.join(LOADED).join("broker"))?;
-        output(&mut self.command(folder, LOADED, &["produce", source, EVENTS_FILE])).map(drop)
+        let produce = |source| output(&mut self.command(folder, LOADED, &["produce", source, &input_file(source)]));
+        sources.iter().try_for_each(|source| produce(source).map(drop))
     }
 
     /// One timed run of the pipeline file, on a copy of the loaded log.
@@ -60,8 +61,12 @@ impl Engine for Stylus {
         "Stylus".to_owned()
     }
 
+    fn kind(&self) -> Kind {
+        Kind::Stylus
+    }
+
     fn prepare(&self, workload: &Workload, folder: &Path) -> Result<()> {
-        self.load(workload.pipeline, workload.source, folder)
+        self.load(&fs::read_to_string(workload.file("pipeline.toml"))?, workload.sources, folder)
     }
 
     fn run(&self, _: &Workload, folder: &Path) -> Result<Usage> {

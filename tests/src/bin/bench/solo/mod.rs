@@ -11,10 +11,10 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::Result;
-use crate::engine::Stylus;
+use crate::engine::{Kind, Stylus};
 use crate::options::Options;
 use crate::report::Series;
-use crate::workload::EVENTS_FILE;
+use crate::workload::input_file;
 
 pub const ALL: &[Solo] = &[open_join::SOLO, hop_overlap::SOLO, recovery::SOLO];
 
@@ -38,10 +38,10 @@ impl Bench<'_> {
     /// Puts what `generate` writes in the log that every run starts from.
     fn load(&self, pipeline: &str, generate: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         eprintln!("  generating events");
-        let mut file = BufWriter::new(File::create(self.folder.join(EVENTS_FILE))?);
+        let mut file = BufWriter::new(File::create(self.folder.join(input_file("events")))?);
         generate(&mut file)?;
         file.flush()?;
-        self.stylus.load(pipeline, "events", self.folder)
+        self.stylus.load(pipeline, &["events"], self.folder)
     }
 
     /// Times `pipeline` in `runs` runs, and checks the answer of each.
@@ -53,7 +53,7 @@ impl Bench<'_> {
         mut check: impl FnMut() -> Result<()>,
     ) -> Result<Series> {
         std::fs::write(self.folder.join("pipeline.toml"), pipeline)?;
-        let mut series = Series { engine: name.to_owned(), runs: Vec::new() };
+        let mut series = Series { engine: name.to_owned(), kind: Kind::Stylus, runs: Vec::new() };
         for run in 1..=runs {
             let usage = self.stylus.drain(self.folder)?;
             eprintln!("  run {run} of {runs}: {name} took {:.2} s", usage.seconds);
