@@ -9,7 +9,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use stylus_client::batch::Builder;
-use stylus_client::protocol::{Append, Commit, Extent, Guard, PartitionId, Position};
+use stylus_client::protocol::{Append, Commit, Extent, Guard, PartitionId, Position, StreamInfo};
 
 use crate::confidence::Estimate;
 use crate::drain::DrainNumber;
@@ -89,6 +89,9 @@ pub struct Reading {
     pub drained: DrainNumber,
     /// That drain had not been completed by the whole shard before this step.
     pub draining: bool,
+    /// The [number](stylus_client::protocol::StreamInfo::number) of the stream that these offsets belong to.
+    #[serde(default)]
+    pub stream_number: Option<u32>,
 }
 
 /// A step's part of one partition.
@@ -154,6 +157,11 @@ impl fmt::Display for StepNumber {
 }
 
 impl Reading {
+    /// Whether it has read records of a stream that `stream` has since replaced.
+    pub(crate) fn is_void(&self, stream: &StreamInfo) -> bool {
+        stream.replaces(self.stream_number) && self.places.values().any(|place| place.to > Offset(0))
+    }
+
     /// Whether the shard has partitions of the input, and all of them are idle.
     pub(crate) fn is_idle(&self) -> bool {
         !self.places.is_empty() && self.places.values().all(|place| place.idle)

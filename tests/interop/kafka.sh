@@ -14,6 +14,7 @@ usage: kafka.sh install             install Kafka if it is missing, and print th
 --secure-port adds a SASL_SSL listener to a cluster of one. It takes PLAIN and SCRAM-SHA-256, for the user `stylus`
 with the password `secret`, and its certificate is signed by DIR/ca.pem.
 KAFKA_LOG_LEVEL is info for a node and warn for a tool, unless it is set.
+KAFKA_FOR_SPEED, if set, gives a node the full compiler and the heap of Kafka's own start script, for benchmarks.
 END
     exit 2
 }
@@ -156,6 +157,7 @@ format:*) format "${@:2}" ;;
 run:3)
     [[ -e $2/$3/server.properties ]] || die "$2 has no node $3. Make it with \`kafka.sh format\`."
     install
+    [[ -z ${KAFKA_FOR_SPEED:-} ]] || jvm+=(-XX:TieredStopAtLevel=4 -XX:-UseSerialGC -XX:+UseG1GC -Xmx1g)
     # The codecs unpack their libraries to the temporary folder, and a killed JVM leaves them there.
     exec "${jvm[@]}" "-Dorg.slf4j.simpleLogger.defaultLogLevel=${KAFKA_LOG_LEVEL:-info}" "-Djava.io.tmpdir=$2/$3" \
         -cp "$class_path" kafka.Kafka "$2/$3/server.properties"

@@ -102,3 +102,15 @@ def test_the_stream_of_a_node_cannot_be_deleted_or_grown(cluster):
     wait_until(lambda: cluster.end("large") == len(LARGE), "the results")
     assert results(record.value for record in cluster.read("large")) == LARGE
     assert cluster.topics()["large"] == 1
+
+
+def test_streams_have_the_settings_of_the_file_before_any_client_comes(tmp_path, file):
+    with Server(tmp_path / "data", "broker", "-f", file) as server:
+        assert server.cluster.topics().items() >= {("orders", 2), ("large", 1), ("large.rejects", 1)}
+
+
+def test_a_value_with_newlines_is_consumed_as_one_line(server, cluster, file):
+    cluster.write("orders", [Record(json.dumps({"item": "tea", "cents": 1}, indent=2).encode())])
+
+    lines = run(STYLUS, "consume", "orders", "-f", file, "--broker", server.listen).splitlines()
+    assert [json.loads(line) for line in lines] == [{"item": "tea", "cents": 1}]

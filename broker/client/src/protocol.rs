@@ -62,6 +62,15 @@ pub struct StreamInfo {
     pub config: StreamConfig,
     /// One for each partition, in order.
     pub partitions: Vec<Extent>,
+    /// Tells it from a deleted stream of the same name, if the log can.
+    pub number: Option<u32>,
+}
+
+impl StreamInfo {
+    /// Whether it has been deleted and made again since it had the number `known`.
+    pub fn replaces(&self, known: Option<u32>) -> bool {
+        known.zip(self.number).is_some_and(|(known, number)| known != number)
+    }
 }
 
 /// The durable records of a partition.

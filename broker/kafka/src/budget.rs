@@ -25,6 +25,8 @@ pub struct Budgets {
     pub items: Budget,
     pub inflated: Budget,
     pub fetches: Budget,
+    /// In place of `fetches`, for a batch that is larger than the fetch asked for.
+    pub large_fetches: Budget,
     pub answers: Budget,
     /// Turns at the disk. Whoever has one waits for nothing else.
     pub reads: Arc<Semaphore>,
@@ -39,6 +41,7 @@ impl Budgets {
             items: Budget::new(limits::ITEMS_BUDGET_BYTES),
             inflated: Budget::new(limits::INFLATED_BUDGET_BYTES),
             fetches: Budget::new(limits::FETCHES_BUDGET_BYTES),
+            large_fetches: Budget::new(limits::LARGE_FETCHES_BUDGET_BYTES),
             answers: Budget::new(limits::ANSWERS_BUDGET_BYTES),
             reads: Arc::new(Semaphore::new(limits::READS)),
             searches: Arc::new(Semaphore::new(limits::READS)),
@@ -53,6 +56,7 @@ impl Budgets {
             items: self.items.for_connection(),
             inflated: self.inflated.for_connection(),
             fetches: self.fetches.for_connection(),
+            large_fetches: self.large_fetches.for_connection(),
             answers: self.answers.for_connection(),
             reads: self.reads.clone(),
             searches: self.searches.clone(),

@@ -50,6 +50,8 @@ pub const ITEMS_BUDGET_BYTES: usize = 64 << 20;
 pub const INFLATED_BUDGET_BYTES: usize = 96 << 20;
 /// For the records of fetches that are being read or sent.
 pub const FETCHES_BUDGET_BYTES: usize = 128 << 20;
+/// For those whose one batch is above [`USUAL_FRAME_BYTES`]. Waiting for one of these holds up no usual fetch.
+pub const LARGE_FETCHES_BUDGET_BYTES: usize = 128 << 20;
 /// For all other answers that are being sent.
 pub const ANSWERS_BUDGET_BYTES: usize = 64 << 20;
 

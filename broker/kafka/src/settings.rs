@@ -18,6 +18,20 @@ pub const PARTITIONS: u32 = 1;
 const AGE: &str = "retention.ms";
 const BYTES: &str = "retention.bytes";
 
+/// These tune Kafka's own files, and change nothing that a client can rely on. Tools set them as a matter of course.
+const IGNORED: [&str; 10] = [
+    "delete.retention.ms",
+    "file.delete.delay.ms",
+    "flush.messages",
+    "flush.ms",
+    "index.interval.bytes",
+    "preallocate",
+    "segment.bytes",
+    "segment.index.bytes",
+    "segment.jitter.ms",
+    "segment.ms",
+];
+
 /// The protocol's numbers for the types of settings.
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -93,6 +107,8 @@ impl Changes {
             (BYTES, None) => Ok(Self { bytes: Self::RESET.bytes, ..self }),
             (AGE, Some(text)) => Ok(Self { age: Some(limit(text)?.map(Duration::from_millis)), ..self }),
             (BYTES, Some(text)) => Ok(Self { bytes: Some(limit(text)?), ..self }),
+            ("compression.type", Some("producer")) => Ok(self),
+            _ if IGNORED.contains(&name) => Ok(self),
             _ => match of_topic(RETENTION).into_iter().find(|setting| setting.name == name) {
                 Some(setting) if value.is_none_or(|value| value.trim() == setting.value) => Ok(self),
                 Some(setting) => Err(refuse(format!("on this broker {name} is always {}", setting.value))),

@@ -48,6 +48,9 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
     if !options.inherit_socket && is_home(project, &options) {
         connect::register_new_nodes(project, &client).await?;
     }
+    if kafka.is_some() && (options.inherit_socket || is_home(project, &options)) {
+        create_missing_streams(project, &client).await?;
+    }
     log.get_or_init(|| client);
     let serve_kafka = async {
         let Some(socket) = kafka else { return std::future::pending().await };
@@ -79,6 +82,19 @@ async fn bind(address: &str, flag: &str) -> anyhow::Result<TcpListener> {
         tracing::warn!("the broker has no authentication: whoever can reach {address} can read and write the log");
     }
     Ok(listener)
+}
+
+/// Or a Kafka client that came first would have them made with the defaults.
+async fn create_missing_streams(project: &Project, log: &Link) -> anyhow::Result<()> {
+    let Some(pipeline) = &project.pipeline else { return Ok(()) };
+    let sources = pipeline.file.sources.iter().filter(|source| source.spread.is_none());
+    let results = pipeline.nodes.iter().flat_map(|planned| [planned.node.output(), planned.node.rejects()]);
+    for stream in sources.map(|source| source.stream.clone()).chain(results) {
+        if stylus::log::find(log.as_ref(), &stream.name).await?.is_none() {
+            log.create(stream).await?;
+        }
+    }
+    Ok(())
 }
 
 fn inherited() -> std::io::Result<TcpListener> {

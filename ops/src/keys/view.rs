@@ -34,6 +34,8 @@ pub(super) struct View {
     state: Option<State>,
     /// The next offset in each partition. It moves with the state, so a look-up may be dropped at any await.
     offsets: Vec<Offset>,
+    /// The latest time of an append in each. On Kafka those can go back, and a later record must still win.
+    appended: Vec<Timestamp>,
 }
 
 struct Head {
@@ -45,7 +47,7 @@ struct Head {
 
 impl View {
     pub(super) fn new(folder: PathBuf) -> Self {
-        Self { folder, state: None, offsets: Vec::new() }
+        Self { folder, state: None, offsets: Vec::new(), appended: Vec::new() }
     }
 
     /// Reads up to the ends in `stream`.
@@ -53,8 +55,10 @@ impl View {
         if self.state.is_none() {
             self.state = Some(block_in_place(|| self.empty_state())?);
             self.offsets.clear();
+            self.appended.clear();
         }
         self.offsets.resize(stream.partitions.len(), Offset(0));
+        self.appended.resize(stream.partitions.len(), Timestamp::MIN);
         for (partition, extent) in stream.partitions.iter().enumerate() {
             while self.offsets[partition] < extent.end {
                 let (from, offset) = (PartitionId::new(&shape.stream, partition as u32), self.offsets[partition]);
@@ -107,12 +111,13 @@ impl View {
     fn add(&mut self, shape: &Shape, partition: usize, batches: &[Batch]) -> anyhow::Result<()> {
         let state = self.state.as_mut().context("the view is not open")?;
         for batch in batches {
+            self.appended[partition] = self.appended[partition].max(batch.appended());
             for record in batch.records() {
                 let record = record?;
                 if record.offset >= self.offsets[partition]
                     && let Some((key, window)) = shape.place(record.value)
                 {
-                    add_row(state, &key, window, batch.appended(), record.value)?;
+                    add_row(state, &key, window, self.appended[partition], record.value)?;
                 }
             }
             self.offsets[partition] = batch.end();

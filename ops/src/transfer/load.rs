@@ -97,7 +97,7 @@ impl Loader {
         folder: &Path,
         is_final: bool,
     ) -> anyhow::Result<Self> {
-        let progress = Progress::claim(&log, &stream.config).await?;
+        let progress = Progress::claim(&log, stream).await?;
         // Only now that earlier loaders are fenced does the stream's length stand still.
         let stream = log.stream(&stream.config.name).await?;
         let folder = Path::new(".").join(folder).canonicalize().unwrap_or_default();

@@ -34,6 +34,7 @@ pub(crate) struct Mirror {
     log: Link,
     log_id: LogId,
     stream: String,
+    stream_number: Option<u32>,
     tail: Tail,
     path: PathBuf,
     file: File,
@@ -47,6 +48,7 @@ struct Note {
     offsets: Vec<Offset>,
     bytes: u64,
     end_hash: u64,
+    stream_number: Option<u32>,
 }
 
 impl Note {
@@ -71,9 +73,12 @@ pub(crate) async fn check(log: &Link, stream: &str, path: &Path, data: &Data) ->
     let (file, note) = read().with_context(|| format!("cannot write to {}", path.display()))?;
     let Some(note) = note else { return Ok(()) };
     let is_trimmed = |stream: StreamInfo| stream.partitions.iter().any(|extent| extent.start > Offset(0));
+    let found = stylus::log::find(log.as_ref(), stream).await?;
     let why = if note.log != log.id().await? {
         "an earlier run wrote it from another log, and this log does not have those records"
-    } else if !note.fits(&file) && stylus::log::find(log.as_ref(), stream).await?.is_some_and(is_trimmed) {
+    } else if found.as_ref().is_none_or(|found| found.replaces(note.stream_number)) {
+        "the stream has been deleted since an earlier run wrote it"
+    } else if !note.fits(&file) && found.is_some_and(is_trimmed) {
         "it has changed since an earlier run wrote it, and retention has deleted the stream's first records"
     } else {
         return Ok(());
@@ -95,6 +100,7 @@ impl Mirror {
             log,
             log_id,
             stream: name,
+            stream_number: stream.number,
             path,
             file,
             note_path,
@@ -140,6 +146,7 @@ impl Mirror {
             offsets: self.tail.offsets().to_vec(),
             bytes,
             end_hash: end_hash(&self.file, bytes)?,
+            stream_number: self.stream_number,
         };
         let mut next = File::create(path.with_extension("next"))?;
         next.write_all(&FORMAT.encode(&note).map_err(io::Error::other)?)?;

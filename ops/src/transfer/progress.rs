@@ -11,7 +11,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use stylus::versioned::Format;
 use stylus::{Epoch, Offset, journal, log};
-use stylus_client::protocol::{Append, Commit, Guard, PartitionId, StreamConfig};
+use stylus_client::protocol::{Append, Commit, Guard, PartitionId, StreamConfig, StreamInfo};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::lines::{KEPT_BYTES, Lines, Prefix, is_torn};
@@ -26,6 +26,7 @@ pub(super) struct Progress {
     journal: PartitionId,
     epoch: Epoch,
     next: Offset,
+    stream_number: Option<u32>,
     /// By the file's name. Each entry holds them all.
     files: BTreeMap<String, Loaded>,
 }
@@ -36,11 +37,14 @@ struct Loaded {
     prefix: Prefix,
     /// All that have been appended under the file's name.
     records: u64,
+    /// Of the stream that they went to.
+    stream_number: Option<u32>,
 }
 
 impl Progress {
     /// Takes over the loading of `stream`, fencing any earlier loader.
-    pub(super) async fn claim(log: &Link, stream: &StreamConfig) -> anyhow::Result<Self> {
+    pub(super) async fn claim(log: &Link, info: &StreamInfo) -> anyhow::Result<Self> {
+        let stream = &info.config;
         let journal = PartitionId::new(format!("{}.inputs", stream.name), 0);
         log.create_journal(StreamConfig { name: journal.stream.clone(), partitions: 1, owned: true, ..stream.clone() })
             .await?;
@@ -51,8 +55,9 @@ impl Progress {
             )),
             other => other.into(),
         })?;
-        let files = last.map_or(Ok(BTreeMap::new()), |value| FORMAT.decode(&value))?;
-        Ok(Self { journal, epoch: claim.epoch, next: claim.extent.end, files })
+        let mut files: BTreeMap<_, Loaded> = last.map_or(Ok(BTreeMap::new()), |value| FORMAT.decode(&value))?;
+        files.retain(|_, loaded| !info.replaces(loaded.stream_number));
+        Ok(Self { journal, epoch: claim.epoch, next: claim.extent.end, stream_number: info.number, files })
     }
 
     /// Moves `file` past what has been loaded of it, once that is seen to be unchanged.
@@ -103,7 +108,7 @@ impl Progress {
         mut appends: Vec<Append>,
     ) -> anyhow::Result<Commit> {
         let loaded = self.files.entry(name.into()).or_default();
-        (loaded.prefix, loaded.records) = (prefix, loaded.records + records);
+        *loaded = Loaded { prefix, records: loaded.records + records, stream_number: self.stream_number, ..*loaded };
         appends.push(journal::append(&self.journal, &FORMAT.encode(&self.files)?));
         let at = self.next;
         self.next = at.plus(1);

@@ -74,7 +74,10 @@ impl Tail {
         for record in fetched.batches.iter().flat_map(|batch| batch.records()) {
             let record = record?;
             if (self.offsets[partition]..end).contains(&record.offset) {
+                // In JSON, a raw newline can only be white space.
+                let start = lines.len();
                 lines.extend_from_slice(record.value);
+                memchr::memchr_iter(b'\n', record.value).for_each(|at| lines[start + at] = b' ');
                 lines.push(b'\n');
                 self.offsets[partition] = record.offset.plus(1);
             }

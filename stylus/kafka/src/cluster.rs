@@ -14,11 +14,13 @@ use stylus_client::{Error, Offset, Timestamp};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use crate::Settings;
 use crate::fault::{Attempt, Fault, blocking};
+use crate::{Settings, topic_id};
 
 /// The longest that one request is waited for.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
+/// An answer that takes this long is a sign of an outage.
+const SLOW: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// A leader's election is no news; a fault that lasts longer is told this often.
@@ -35,7 +37,10 @@ pub(crate) struct Cluster {
     patience: Option<Duration>,
     /// It fetches nothing, so no question waits behind a long poll.
     pub(crate) asker: Handle<BaseConsumer<Trouble>>,
+    /// The same, but it counts the records of open transactions.
+    pub(crate) eager_asker: Handle<BaseConsumer<Trouble>>,
     questions: Semaphore,
+    disturbed: Mutex<Instant>,
     warned: Mutex<Option<Instant>>,
 }
 
@@ -50,13 +55,32 @@ impl Cluster {
     pub(crate) fn new(servers: &str, settings: Settings, patience: Option<Duration>) -> Result<Self, Error> {
         settings.check()?;
         let trouble = Trouble::default();
-        let asker = match consumer(&settings.consumer(servers, READING_GROUP), &trouble) {
-            Ok(asker) => asker,
-            Err(Fault::Final(error)) => return Err(error),
-            Err(Fault::Passing(cause)) => return Err(Error::Failed(cause)),
+        let asker = |isolation: &str| match consumer(
+            settings.consumer(servers, READING_GROUP).set("isolation.level", isolation),
+            &trouble,
+        ) {
+            Ok(asker) => Ok(asker),
+            Err(Fault::Final(error)) => Err(error),
+            Err(Fault::Passing(cause)) => Err(Error::Failed(cause)),
         };
-        let (questions, warned) = (Semaphore::new(QUESTIONS), Mutex::default());
-        Ok(Self { servers: servers.into(), settings, trouble, patience, asker, questions, warned })
+        let (asker, eager_asker) = (asker("read_committed")?, asker("read_uncommitted")?);
+        let (questions, warned, disturbed) = (Semaphore::new(QUESTIONS), Mutex::default(), Mutex::new(Instant::now()));
+        Ok(Self {
+            servers: servers.into(),
+            settings,
+            trouble,
+            patience,
+            asker,
+            eager_asker,
+            questions,
+            warned,
+            disturbed,
+        })
+    }
+
+    /// The time since the cluster last failed a question, or was slow to answer one.
+    pub(crate) fn calm(&self) -> Duration {
+        self.disturbed.lock().elapsed()
     }
 
     pub(crate) fn reading_config(&self) -> ClientConfig {
@@ -102,8 +126,26 @@ impl Cluster {
         &self,
         question: impl FnOnce(&BaseConsumer<Trouble>) -> Attempt<T> + Send + 'static,
     ) -> Attempt<T> {
-        let (_turn, asker) = (self.questions.acquire().await, self.asker.clone());
-        blocking(move || question(&asker)).await
+        self.ask_of(&self.asker, question).await
+    }
+
+    async fn ask_of<T: Send + 'static>(
+        &self,
+        asker: &Arc<BaseConsumer<Trouble>>,
+        question: impl FnOnce(&BaseConsumer<Trouble>) -> Attempt<T> + Send + 'static,
+    ) -> Attempt<T> {
+        let (_turn, asker, asked) = (self.questions.acquire().await, asker.clone(), Instant::now());
+        let answer = blocking(move || question(&asker)).await;
+        if matches!(answer, Err(Fault::Passing(_))) || asked.elapsed() >= SLOW {
+            *self.disturbed.lock() = Instant::now();
+        }
+        answer
+    }
+
+    /// What tells the topic from an earlier one of its name.
+    pub(crate) async fn topic_id(&self, topic: &str) -> Attempt<u32> {
+        let (topic, doing) = (topic.to_owned(), format!("describe the topic `{topic}`"));
+        self.ask(move |asker| topic_id::ask(asker, &topic).map_err(|code| Fault::of_code(&doing, code))).await
     }
 
     pub(crate) async fn id(&self) -> Attempt<String> {
@@ -153,9 +195,13 @@ impl Cluster {
 
     /// For each partition, the offset after all that has been written, in open transactions too.
     pub(crate) async fn written_ends(&self, of: &[PartitionId]) -> Attempt<Vec<Offset>> {
-        let asker = consumer(self.reading_config().set("isolation.level", "read_uncommitted"), &self.trouble)?;
         let of = of.to_vec();
-        blocking(move || offsets(&asker, &of, rdkafka::Offset::End)).await?.into_iter().map(known).collect()
+        let ends = self.ask_of(&self.eager_asker, move |asker| offsets(asker, &of, rdkafka::Offset::End));
+        ends.await?.into_iter().map(known).collect()
+    }
+
+    pub(crate) async fn written_end(&self, of: &PartitionId) -> Attempt<Offset> {
+        known(self.written_ends(std::slice::from_ref(of)).await?.pop())
     }
 
     async fn offsets(&self, of: &[PartitionId], at: rdkafka::Offset) -> Attempt<Vec<Option<Offset>>> {

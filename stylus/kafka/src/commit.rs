@@ -78,7 +78,7 @@ impl Shared {
         let producer = Producer::start(&self.cluster, Some(&id)).await?;
         let tail = self.tail(journal).await?;
         epoch.into_iter().try_for_each(|epoch| check_epoch(journal, epoch, tail.stamp.epoch))?;
-        self.check_none_hangs(journal, &tail.stamp.ends).await?;
+        self.check_written(journal, &tail.stamp.ends).await?;
         let stamp = Stamp { epoch: epoch.unwrap_or(Epoch(tail.stamp.epoch.0 + 1)), is_entry: false, ..tail.stamp };
         let (to, key) = (journal.clone(), FORMAT.encode(&stamp)?);
         let (producer, ends) = transact(producer, move |producer| {

@@ -23,7 +23,7 @@ use tokio::time::Instant;
 
 use crate::cluster::{self, Cluster, Handle, TIMEOUT, Trouble};
 use crate::fault::{Attempt, Fault};
-use crate::gather::Gatherer;
+use crate::gather::{self, Gatherer};
 
 const CONSUMERS: usize = 16;
 const SWEEP_EVERY: Duration = Duration::from_millis(500);
@@ -55,6 +55,9 @@ struct Cursor {
     queue: Option<PartitionQueue<Trouble>>,
     /// Where the queue goes on; none after a fault.
     next: Option<Offset>,
+    /// What it last gave, up to `next`. Recovery reads in short ranges, each of which is given more than it takes.
+    recent: Vec<Batch>,
+    has_recent_headers: bool,
     arrived: Arc<Notify>,
 }
 
@@ -69,15 +72,18 @@ impl Pool {
     pub(crate) fn start(cluster: &Cluster) -> Result<Arc<Self>, Error> {
         let (config, trouble) = (cluster.reading_config(), cluster.trouble.clone());
         let pool = Arc::new(Self { config, trouble, held: Mutex::default(), has_strayed: false.into() });
-        let (swept, asker) = (Arc::downgrade(&pool), Arc::downgrade(&cluster.asker));
-        let thread = std::thread::Builder::new().name("kafka sweeper".into()).spawn(move || sweep(&swept, &asker));
+        let (swept, askers) =
+            (Arc::downgrade(&pool), [&cluster.asker, &cluster.eager_asker].map(|it| Arc::downgrade(it)));
+        let thread = std::thread::Builder::new().name("kafka sweeper".into()).spawn(move || sweep(&swept, &askers));
         thread.map(|_| pool).map_err(|cause| Error::Failed(format!("cannot start a thread: {cause}")))
     }
 
     pub(crate) fn lend(self: &Arc<Self>, of: &PartitionId, offset: Offset) -> Attempt<Lease> {
         let mut held = self.held.lock();
         let idle = held.idle.range((of.clone(), 0)..(of.clone(), CONSUMERS));
-        let best = idle.min_by_key(|(_, (cursor, since))| (cursor.next != Some(offset), *since)).map(|it| it.0.clone());
+        let best = idle
+            .min_by_key(|(_, (cursor, since))| (cursor.next != Some(offset), !cursor.recalls(offset), *since))
+            .map(|it| it.0.clone());
         if let Some((seat, (cursor, _))) = best.and_then(|seat| held.idle.remove_entry(&seat)) {
             return Ok(Lease { pool: self.clone(), seat, cursor });
         }
@@ -100,10 +106,10 @@ impl Pool {
     }
 }
 
-fn sweep(pool: &Weak<Pool>, asker: &Weak<BaseConsumer<Trouble>>) {
-    while let Some((pool, asker)) = pool.upgrade().zip(asker.upgrade()) {
+fn sweep(pool: &Weak<Pool>, askers: &[Weak<BaseConsumer<Trouble>>]) {
+    while let Some(pool) = pool.upgrade() {
         let consumers: Vec<_> = pool.held.lock().consumers.iter().map(|it| Arc::clone(it)).collect();
-        consumers.into_iter().chain([asker]).for_each(|consumer| pool.serve(&consumer));
+        consumers.into_iter().chain(askers.iter().filter_map(Weak::upgrade)).for_each(|consumer| pool.serve(&consumer));
         let is_unused = |_: &Seat, (_, since): &mut (Cursor, Instant)| since.elapsed() >= UNUSED_AFTER;
         let unused: Vec<_> = pool.held.lock().idle.extract_if(.., is_unused).collect();
         for (seat, (mut cursor, _)) in unused {
@@ -124,13 +130,17 @@ impl Lease {
     /// What has arrived from `offset` on. None if the partition does not have that offset. It blocks, briefly.
     pub(crate) fn take(&mut self, offset: Offset, max_bytes: usize, with_headers: bool) -> Attempt<Option<Vec<Batch>>> {
         let (of, cursor) = (&self.seat.0, &mut self.cursor);
+        if cursor.recalls(offset) && cursor.has_recent_headers == with_headers {
+            return Ok(Some(gather::again(&cursor.recent, offset, max_bytes)?));
+        }
+        cursor.recent.clear();
         if cursor.next.take() != Some(offset) {
             cursor.assign(of, offset)?;
         }
         let mut gatherer = Gatherer::new(offset);
         while let Some(message) = cursor.queue.as_ref().and_then(|queue| queue.poll(Duration::ZERO)) {
             match message {
-                Ok(message) => gather(&mut gatherer, &message, with_headers),
+                Ok(message) => add(&mut gatherer, &message, with_headers),
                 Err(KafkaError::PartitionEOF(_)) => continue,
                 Err(KafkaError::MessageConsumption(Code::AutoOffsetReset)) if gatherer.bytes() == 0 => return Ok(None),
                 Err(error) if gatherer.bytes() == 0 => return Err(Fault::of(&format!("read {of}"), &error)),
@@ -146,6 +156,7 @@ impl Lease {
             return Err(Error::Failed("librdkafka delivered a record outside its partition's queue".into()).into());
         }
         cursor.next = Some(batches.last().map_or(offset, Batch::end));
+        (cursor.recent, cursor.has_recent_headers) = (batches.clone(), with_headers);
         Ok(Some(batches))
     }
 }
@@ -160,10 +171,28 @@ impl Drop for Lease {
 
 impl Cursor {
     fn new(consumer: Arc<BaseConsumer<Trouble>>) -> Self {
-        Self { consumer, queue: None, next: None, arrived: Arc::default() }
+        Self {
+            consumer,
+            queue: None,
+            next: None,
+            recent: Vec::new(),
+            has_recent_headers: false,
+            arrived: Arc::default(),
+        }
+    }
+
+    fn recalls(&self, offset: Offset) -> bool {
+        self.recent
+            .first()
+            .zip(self.recent.last())
+            .is_some_and(|(first, last)| (first.offset()..last.end()).contains(&offset))
     }
 
     fn assign(&mut self, of: &PartitionId, offset: Offset) -> Attempt<()> {
+        if self.queue.is_none() {
+            // Left to itself, librdkafka would look for a topic that is new to it only after a second.
+            let _ = self.consumer.fetch_metadata(Some(&of.stream), TIMEOUT);
+        }
         self.unassign(of);
         // Split before it is assigned, so that no record can reach the consumer's own queue.
         let queue = self.consumer.split_partition_queue(&of.stream, of.partition.cast_signed());
@@ -199,7 +228,7 @@ impl Cursor {
 }
 
 /// rdkafka panics on a header whose name is not UTF-8, so only those that our nodes wrote are read.
-fn gather(gatherer: &mut Gatherer, message: &BorrowedMessage<'_>, with_headers: bool) {
+fn add(gatherer: &mut Gatherer, message: &BorrowedMessage<'_>, with_headers: bool) {
     let time = Timestamp(message.timestamp().to_millis().unwrap_or(0).saturating_mul(1000));
     let headers = with_headers.then(|| message.headers()).flatten().into_iter().flat_map(Headers::iter);
     let headers: Vec<_> = headers.map(|header| (header.key, header.value.unwrap_or_default())).collect();

@@ -2,7 +2,7 @@
 
 use stylus_client::batch::{Batch, Builder};
 use stylus_client::limits::{BATCH_TARGET_BYTES, GATHERED_OFFSETS};
-use stylus_client::{Offset, Timestamp};
+use stylus_client::{Error, Offset, Timestamp};
 
 pub(crate) struct Gatherer {
     batches: Vec<Batch>,
@@ -57,6 +57,29 @@ impl Gatherer {
     }
 }
 
+/// The part of `batches` from `offset` on. `max_bytes` is exceeded by one batch at most.
+pub(crate) fn again(batches: &[Batch], offset: Offset, max_bytes: usize) -> Result<Vec<Batch>, Error> {
+    let (mut kept, mut bytes) = (Vec::new(), 0);
+    for batch in batches.iter().filter(|batch| batch.end() > offset) {
+        kept.push(if batch.offset() < offset { rest_of(batch, offset)? } else { batch.clone() });
+        bytes += kept.last().map_or(0, Batch::bytes);
+        if bytes >= max_bytes {
+            break;
+        }
+    }
+    Ok(kept)
+}
+
+fn rest_of(batch: &Batch, offset: Offset) -> Result<Batch, Error> {
+    let mut rest = Builder::new();
+    for record in batch.records().skip(offset.since(batch.offset()) as usize) {
+        let record = record?;
+        let headers = record.headers().map(|(name, value)| (str::from_utf8(name).unwrap_or_default(), value));
+        rest.push_with(record.key, record.value, &headers.collect::<Vec<_>>());
+    }
+    Ok(Batch::gathered(offset..batch.end(), batch.appended(), rest))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -74,6 +97,26 @@ mod tests {
     fn batches_end_at_gaps_new_times_and_round_offsets() {
         assert_eq!(gather(0, &[(2, 1), (3, 1), (7, 1), (8, 2)], 10), [(2, 2, 7), (7, 1, 8), (8, 1, 10)]);
         assert_eq!(gather(4095, &[(4095, 1), (4096, 1)], 0), [(4095, 1, 4096), (4096, 1, 4097)]);
+    }
+
+    #[test]
+    fn a_second_read_begins_just_at_its_offset() -> Result<(), Error> {
+        let mut gatherer = Gatherer::new(Offset(0));
+        for offset in [0_u8, 1, 2, 6] {
+            gatherer.place(Offset(offset.into()), Timestamp(0)).push_with(None, &[offset], &[("h", &[offset])]);
+        }
+        let batches = gatherer.finish(None);
+        for (from, expected) in [(1, &[1, 2, 6][..]), (4, &[6]), (6, &[6])] {
+            let again = again(&batches, Offset(from), usize::MAX)?;
+            let records = again.iter().flat_map(Batch::records).collect::<Result<Vec<_>, _>>()?;
+            assert!(records.iter().map(|it| it.value[0]).eq(expected.iter().copied()));
+            assert!(
+                records
+                    .iter()
+                    .all(|it| it.offset.0 == u64::from(it.value[0]) && it.headers().eq([(&b"h"[..], it.value)]))
+            );
+        }
+        Ok(())
     }
 
     #[test]

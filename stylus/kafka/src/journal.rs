@@ -1,8 +1,8 @@
 //! Journals, whose entries are numbered without gaps on a partition that has them.
 //!
 //! The key of each record is a [`Stamp`], which counts the entries so far. A claim is a record too, with a stamp and no
-//! entry. Every record is a transaction of its own and so takes at least two offsets, which tells where to look for an
-//! entry: from any known place, no nearer than two offsets for each entry between.
+//! entry. Every record is a transaction of its own and so takes two offsets or more, which tells where to look for an
+//! entry: from any known place, two offsets on for each entry between.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -181,16 +181,28 @@ impl Shared {
             if wanted > end {
                 return Err(Error::PastEnd { of: journal.clone(), wanted, end }.into());
             }
+            match self.search(Read::at(journal, wanted, read.max_bytes), 2).await {
+                Ok(fetched) if !fetched.batches.is_empty() => return Ok(fetched),
+                // The entry has yet to come, or Kafka has lost a marker and the search has passed it.
+                Ok(_) | Err(Fault::Final(Error::Damaged(_) | Error::PastEnd { .. })) => {}
+                Err(fault) => return Err(fault),
+            }
         }
+        self.search(read, 1).await
+    }
+
+    /// Goes from the nearest known place, skipping `stride` offsets for each entry between.
+    async fn search(&self, read: Read<'_>, stride: u64) -> Attempt<Fetched> {
+        let (journal, wanted) = (read.of, read.offset);
         let mut near = self.journals.before(journal, wanted);
-        let mut offset = near.offset.plus(2 * wanted.since(near.entries));
+        let mut offset = near.offset.plus(stride * wanted.since(near.entries));
         loop {
             let batches = match self.read(Read { offset, ..read }).await {
                 Err(Fault::Final(Error::Expired { start, .. })) => match self.first_entry(journal).await? {
                     start if start > wanted => return Err(Error::Expired { of: journal.clone(), wanted, start }.into()),
                     entries => {
                         near = Landmark { entries, offset: start };
-                        offset = start.plus(2 * wanted.since(entries));
+                        offset = start.plus(stride * wanted.since(entries));
                         continue;
                     }
                 },
@@ -220,7 +232,7 @@ impl Shared {
             if batches.is_empty() || !entries.is_empty() {
                 return Ok(Fetched { end: near.entries.max(wanted), batches: entries, quiet: Duration::ZERO });
             }
-            offset = offset.max(near.offset.plus(2 * wanted.since(near.entries)));
+            offset = offset.max(near.offset.plus(stride * wanted.since(near.entries)));
         }
     }
 }
@@ -234,7 +246,7 @@ fn entry(stamp: &Stamp, time: Timestamp, value: &[u8]) -> Attempt<Batch> {
 
 fn emptied(journal: &PartitionId) -> Fault {
     Fault::refused(format!(
-        "every record of {journal} has been deleted, and a journal must keep its last. Delete the topic, and then run \
-         `stylus reset` for its node"
+        "every record of {journal} has been deleted, and a journal must keep its last. Give its node a new name, which \
+         computes its results again from the start of its input"
     ))
 }

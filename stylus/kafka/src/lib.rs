@@ -15,6 +15,7 @@ mod read;
 mod readers;
 mod settings;
 mod table;
+mod topic_id;
 mod topics;
 mod transaction;
 
@@ -82,7 +83,7 @@ impl Log for Kafka {
     }
 
     async fn probe(&self, stream: &str, partitions: &[u32]) -> Result<Vec<Option<Extent>>, Error> {
-        let extents = || async { self.0.extents(&self.0.topic(stream).await?, partitions).await };
+        let extents = || async { self.0.written_extents(&self.0.topic(stream).await?, partitions).await };
         Ok(self.0.cluster.patiently(extents).await?.into_iter().map(Some).collect())
     }
 

@@ -44,12 +44,20 @@ impl Shared {
         self.until_visible(&ends.iter().filter(|end| !owned.contains(&end.of)).cloned().collect::<Vec<_>>()).await
     }
 
-    /// Fails while a transaction is open in a journal or in what its owner has written, though no producer of the
+    /// Fails if an output has lost records, and while a transaction is open in a journal or in what its owner has written, though no producer of the
     /// journal has one. A new producer would end it by chance, in some partitions one way and in some the other.
-    pub(crate) async fn check_none_hangs(&self, journal: &PartitionId, ends: &[Position]) -> Attempt<()> {
+    pub(crate) async fn check_written(&self, journal: &PartitionId, ends: &[Position]) -> Attempt<()> {
         let mut partitions = self.owned(ends).await?;
         partitions.push(journal.clone());
         let written = self.cluster.written_ends(&partitions).await?;
+        let is_cut =
+            |end: &&Position| partitions.iter().zip(&written).any(|(of, it)| *of == end.of && *it < end.offset);
+        if let Some(Position { of, .. }) = ends.iter().find(is_cut) {
+            return Err(Fault::refused(format!(
+                "{of} lacks records that were written to it, as if it had been deleted and made again. Give its node a \
+                 new name, which computes its results again from the start of its input"
+            )));
+        }
         let visible = self.cluster.ends(&partitions).await?;
         match partitions.iter().zip(written).zip(visible).find(|((_, written), visible)| written > visible) {
             Some(((of, _), at)) => {

@@ -73,11 +73,12 @@ impl Shared {
         }
         let batches = self.read(Read { with_headers: topic.config.owned, ..read }).await?;
         let reached = batches.last().map_or(fetch.offset, Batch::end);
-        if self.reads.learn_end(read.of, reached).0 == reached && !batches.is_empty() {
-            // The records are worth having even if this fails.
-            self.reads.learn_end(read.of, self.cluster.end(read.of).await.unwrap_or_default());
+        if self.reads.learn_end(read.of, reached).0 == reached {
+            // Records behind an open transaction are a backlog too. Those in hand are worth having even if this fails.
+            self.reads.learn_end(read.of, self.cluster.written_end(read.of).await.unwrap_or_default());
         }
-        let (end, quiet) = self.reads.learn_end(read.of, reached);
+        let (end, unmoved) = self.reads.learn_end(read.of, reached);
+        let quiet = if end > reached { Duration::ZERO } else { unmoved.min(self.cluster.calm()) };
         Ok(Fetched { batches, end, quiet })
     }
 
@@ -95,7 +96,9 @@ impl Shared {
             }
             if Instant::now() >= deadline {
                 if is_overdue {
-                    return Err(Fault::Passing(format!("no record of {of} arrives from offset {offset}")));
+                    return Err(Fault::Passing(format!(
+                        "no record of {of} arrives from offset {offset}; a transaction may be open there"
+                    )));
                 }
                 match self.cluster.end(of).await? {
                     end if end == offset => return Ok(Vec::new()),

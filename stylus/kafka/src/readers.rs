@@ -51,7 +51,7 @@ pub(crate) struct Standing {
 /// What lies in a partition from some offset on.
 pub(crate) struct Backlog {
     pub(crate) extent: Extent,
-    /// The number of offsets; 0 if none of them holds a record.
+    /// The number of offsets from the first record on, in open transactions too.
     pub(crate) offsets: u64,
     /// Of the first record.
     pub(crate) age: Duration,
@@ -167,6 +167,7 @@ impl Shared {
         };
         let extent = self.extents(&topic, &[of.partition]).await?.pop().unwrap_or_default();
         let mut from = from.unwrap_or_default().max(extent.start);
+        let written = if topic.is_journal { extent.end } else { self.cluster.written_end(of).await? };
         while from < extent.end {
             let read = Read::at(of, from, 1);
             let batches = if topic.is_journal {
@@ -179,11 +180,11 @@ impl Shared {
                 other => other,
             })?;
             if let Some(batch) = batches.iter().find(|batch| batch.count() > 0 && batch.offset() < extent.end) {
-                let (offsets, age) = (extent.end.since(batch.offset()), SystemClock.now().since(batch.appended()));
+                let (offsets, age) = (written.since(batch.offset()), SystemClock.now().since(batch.appended()));
                 return Ok(Some(Backlog { extent, offsets, age, record_bytes: batch.bytes() / batch.count() }));
             }
             from = batches.last().map_or(extent.end, Batch::end);
         }
-        Ok(Some(Backlog { extent, offsets: 0, age: Duration::ZERO, record_bytes: 0 }))
+        Ok(Some(Backlog { extent, offsets: written.since(from.max(extent.end)), age: Duration::ZERO, record_bytes: 0 }))
     }
 }

@@ -40,6 +40,8 @@ pub(crate) struct Topic {
     pub(crate) config: StreamConfig,
     pub(crate) is_journal: bool,
     listed: Timestamp,
+    /// None while it is being made.
+    id: Option<u32>,
 }
 
 type Configs = Vec<(&'static str, String)>;
@@ -51,6 +53,10 @@ impl Default for Topics {
 }
 
 impl Topic {
+    fn is_new(&self) -> bool {
+        SystemClock.now().since(self.listed) < NEW_FOR
+    }
+
     fn configs(&self) -> Configs {
         let Retention { age, bytes, cap_bytes } = self.config.retention;
         let (age, bytes) = match self.is_journal {
@@ -72,7 +78,7 @@ impl Topic {
 
 impl Shared {
     pub(crate) async fn create(&self, config: StreamConfig, is_journal: bool) -> Result<StreamInfo, Error> {
-        let topic = Topic { config, is_journal, listed: SystemClock.now() };
+        let topic = Topic { config, is_journal, listed: Timestamp(0), id: None };
         self.cluster.patiently(|| self.provide(&topic)).await?;
         let stream = || async {
             self.stream(&topic.config.name).await.map_err(|fault| match fault {
@@ -89,21 +95,27 @@ impl Shared {
         let StreamConfig { name, partitions, owned, .. } = &topic.config;
         let Some(found) = self.cluster.describe(name).await?.0 else {
             // Listed first, so that whoever finds the topic finds it listed.
-            self.topics.table.put(self, name.clone(), topic).await?;
-            return self.make_topic(name, *partitions, topic.configs()).await;
+            self.list(topic, None).await?;
+            self.make_topic(name, *partitions, topic.configs()).await?;
+            return self.list(topic, Some(self.cluster.topic_id(name).await?)).await;
         };
         if found != *partitions {
             return Err(Fault::refused(format!("the topic `{name}` has {found} partitions, not {partitions}")));
         }
         let ids: Vec<_> = (0..found).map(|partition| PartitionId::new(name, partition)).collect();
-        match self.topics.table.get::<Topic>(self, name).await? {
+        let id = self.cluster.topic_id(name).await?;
+        match self.listed(name, id).await? {
             Some(listed) if (listed.config.owned, listed.is_journal) != (*owned, topic.is_journal) => {
                 let writer = if listed.config.owned { "by a node" } else { "from outside" };
                 return Err(Fault::refused(format!("the stream `{name}` is written {writer}; choose another name")));
             }
-            Some(listed) if listed.configs() == topic.configs() => return Ok(()),
+            Some(listed) if listed.configs() == topic.configs() && listed.id.is_some() => return Ok(()),
+            Some(listed) if listed.configs() == topic.configs() => return self.list(topic, Some(id)).await,
             Some(_) => {}
-            None if !owned => return Ok(()),
+            None if !owned => {
+                self.warn_if_compacted(name).await;
+                return Ok(());
+            }
             // An empty one may have been made by an operator, or by a consumer that came early.
             None if self.cluster.ends(&ids).await?.iter().all(|end| *end == Offset(0)) => {}
             None => {
@@ -114,7 +126,28 @@ impl Shared {
             }
         }
         self.reconfigure(name, topic.configs()).await?;
-        self.topics.table.put(self, name.clone(), topic).await
+        self.list(topic, Some(id)).await
+    }
+
+    async fn list(&self, topic: &Topic, id: Option<u32>) -> Attempt<()> {
+        let row = Topic { id, listed: SystemClock.now(), ..topic.clone() };
+        self.topics.table.put(self, row.config.name.clone(), &row).await
+    }
+
+    /// A row outlives its topic, and says nothing of a later one with that name.
+    async fn listed(&self, name: &str, id: u32) -> Attempt<Option<Topic>> {
+        let row = self.topics.table.get::<Topic>(self, name).await?;
+        Ok(row.filter(|row| row.id.map_or_else(|| row.is_new(), |listed| listed == id)))
+    }
+
+    async fn warn_if_compacted(&self, name: &str) {
+        let is_compacting =
+            |it: &ConfigEntry| it.name == "cleanup.policy" && it.value.iter().any(|it| it.contains("compact"));
+        if self.topic_configs(name).await.is_ok_and(|configs| configs.iter().any(is_compacting)) {
+            tracing::warn!(
+                "the topic `{name}` is compacted, so a recovery may not find the records that it must repeat"
+            );
+        }
     }
 
     pub(crate) async fn make_topic(&self, name: &str, partitions: u32, mut configs: Configs) -> Attempt<()> {
@@ -125,7 +158,8 @@ impl Shared {
         configs.push(("unclean.leader.election.enable", "false".into()));
         let topic = NewTopic::new(name, partitions.cast_signed(), TopicReplication::Fixed(replicas as i32));
         let topic = configs.iter().fold(topic, |topic, (name, value)| topic.set(name, value));
-        let ((admin, options), doing) = (self.cluster.admin()?, format!("make the topic `{name}`"));
+        let ((admin, options), doing) =
+            (self.cluster.admin()?, format!("make the topic `{name}` with {replicas} `replicas` on {brokers} brokers"));
         match admin.create_topics([&topic], &options).await.map_err(|error| Fault::of(&doing, &error))?.pop() {
             Some(Ok(_) | Err((_, Code::TopicAlreadyExists))) => Ok(()),
             Some(Err((_, code))) => Err(Fault::of_code(&doing, code)),
@@ -182,23 +216,19 @@ impl Shared {
             return Err(Error::NoStream(name.into()).into());
         }
         for _ in 0..LOOKS {
-            let partitions = self.cluster.describe(name).await?.0;
-            let topic = match (partitions, self.topics.table.get::<Topic>(self, name).await?) {
-                (None, Some(it)) if SystemClock.now().since(it.listed) < NEW_FOR => {
-                    tokio::time::sleep(LOOK_EVERY).await;
-                    continue;
+            let Some(partitions) = self.cluster.describe(name).await?.0 else {
+                if !self.topics.table.get::<Topic>(self, name).await?.is_some_and(|listed| listed.is_new()) {
+                    break;
                 }
-                (None, _) => break,
-                (Some(partitions), Some(it)) => Topic { config: StreamConfig { partitions, ..it.config }, ..it },
-                (Some(partitions), None) => {
-                    let retention = Retention::default();
-                    Topic {
-                        config: StreamConfig { name: name.into(), partitions, retention, owned: false },
-                        is_journal: false,
-                        listed: Timestamp(0),
-                    }
-                }
+                tokio::time::sleep(LOOK_EVERY).await;
+                continue;
             };
+            let id = self.cluster.topic_id(name).await?;
+            let foreign = StreamConfig { name: name.into(), partitions, retention: Retention::default(), owned: false };
+            let (config, is_journal) =
+                self.listed(name, id).await?.map_or((foreign, false), |it| (it.config, it.is_journal));
+            let topic =
+                Topic { config: StreamConfig { partitions, ..config }, is_journal, listed: Timestamp(0), id: Some(id) };
             self.topics.seen.lock().insert(name.into(), topic.clone());
             return Ok(topic);
         }
@@ -208,19 +238,36 @@ impl Shared {
     pub(crate) async fn stream(&self, name: &str) -> Attempt<StreamInfo> {
         let topic = self.look_up(name).await?;
         let partitions = self.extents(&topic, &Vec::from_iter(0..topic.config.partitions)).await?;
-        Ok(StreamInfo { config: topic.config, partitions })
+        Ok(StreamInfo { config: topic.config, partitions, number: topic.id })
     }
 
-    /// Kafka does not tell its clients the sizes.
     pub(crate) async fn extents(&self, topic: &Topic, partitions: &[u32]) -> Attempt<Vec<Extent>> {
+        let ids = self.ids(topic, partitions).await?;
+        if topic.is_journal {
+            return try_join_all(ids.iter().map(|id| self.journal_extent(id))).await;
+        }
+        Ok(extents(self.cluster.starts(&ids).await?, self.cluster.ends(&ids).await?))
+    }
+
+    /// The same, with the records that an open transaction hides. They are older than any that come later.
+    pub(crate) async fn written_extents(&self, topic: &Topic, partitions: &[u32]) -> Attempt<Vec<Extent>> {
+        if topic.is_journal {
+            return self.extents(topic, partitions).await;
+        }
+        let ids = self.ids(topic, partitions).await?;
+        Ok(extents(self.cluster.starts(&ids).await?, self.cluster.written_ends(&ids).await?))
+    }
+
+    async fn ids(&self, topic: &Topic, partitions: &[u32]) -> Attempt<Vec<PartitionId>> {
         let ids: Vec<_> = partitions.iter().map(|&partition| PartitionId::new(&topic.config.name, partition)).collect();
         for id in ids.iter().filter(|id| id.partition >= topic.config.partitions) {
             self.topic_of(id).await?;
         }
-        if topic.is_journal {
-            return try_join_all(ids.iter().map(|id| self.journal_extent(id))).await;
-        }
-        let (starts, ends) = (self.cluster.starts(&ids).await?, self.cluster.ends(&ids).await?);
-        Ok(starts.into_iter().zip(ends).map(|(start, end)| Extent { start, end, bytes: 0 }).collect())
+        Ok(ids)
     }
+}
+
+/// Kafka does not tell its clients the sizes.
+fn extents(starts: Vec<Offset>, ends: Vec<Offset>) -> Vec<Extent> {
+    starts.into_iter().zip(ends).map(|(start, end)| Extent { start, end, bytes: 0 }).collect()
 }

@@ -85,11 +85,17 @@ impl Producer {
         let partition = Some(to.partition.cast_signed());
         let mut record = BaseRecord { partition, key, payload, headers, ..BaseRecord::to(&to.stream) };
         self.0.context().tally.lock().unanswered += 1;
+        let mut was_empty = false;
         loop {
             match self.0.send(record) {
                 Ok(()) => return Ok(()),
                 // Every queued record is answered in the end, if only by a time-out.
-                Err((KafkaError::MessageProduction(Code::QueueFull), unsent)) => record = unsent,
+                Err((KafkaError::MessageProduction(Code::QueueFull), unsent)) if !was_empty => record = unsent,
+                Err((KafkaError::MessageProduction(Code::QueueFull), _)) => {
+                    return Err(Fault::refused(format!(
+                        "a record for {to} is larger than `queue.buffering.max.kbytes`"
+                    )));
+                }
                 Err((error, _)) => {
                     // An earlier record's fault is what stopped the transaction.
                     let cause = self.0.context().tally.lock().fault.take();
@@ -97,6 +103,7 @@ impl Producer {
                 }
             }
             std::thread::sleep(Duration::from_millis(1));
+            was_empty = self.0.in_flight_count() == 0;
         }
     }
 

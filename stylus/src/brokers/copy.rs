@@ -75,11 +75,11 @@ impl StreamCopy {
         }
         let asking = async {
             self.made().await?;
-            self.log.stream(&self.stream.name).await
+            self.log.probe(&self.stream.name, &Vec::from_iter(0..self.stream.partitions)).await
         };
-        let stream = timeout(PATIENCE, asking).await.ok().and_then(Result::ok);
-        self.is_prompt.fetch_and(stream.is_some(), Ordering::Relaxed);
-        stream.map(|stream| stream.partitions)
+        let extents = timeout(PATIENCE, asking).await.ok().and_then(Result::ok);
+        self.is_prompt.fetch_and(extents.is_some(), Ordering::Relaxed);
+        extents?.into_iter().collect()
     }
 
     /// Waits out a broker that is away. `fetch` names the partition as the broker does.

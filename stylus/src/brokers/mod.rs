@@ -83,7 +83,7 @@ impl Brokers {
         let copies = self.copies.get(name)?;
         let partitions: Vec<_> = copies.iter().flat_map(|copy| copy.remembered()).collect();
         let config = StreamConfig { partitions: partitions.len() as u32, ..copies.first()?.stream.clone() };
-        Some(StreamInfo { config, partitions })
+        Some(StreamInfo { config, partitions, number: None })
     }
 
     /// Returns the edition that holds the change.

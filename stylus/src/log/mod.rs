@@ -36,7 +36,7 @@ pub trait Log: Send + Sync + 'static {
     /// A stream as it stands.
     async fn stream(&self, name: &str) -> Result<StreamInfo, Error>;
     /// Some partitions of a stream, as they stand after this call began. A log that spans brokers gives
-    /// none for those of a broker that is slow to answer.
+    /// none for those of a broker that is slow to answer. The ends may count records that cannot be read yet.
     async fn probe(&self, stream: &str, partitions: &[u32]) -> Result<Vec<Option<Extent>>, Error> {
         let extents = self.stream(stream).await?.partitions;
         Ok(partitions.iter().map(|&partition| extents.get(partition as usize).copied()).collect())

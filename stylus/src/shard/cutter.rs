@@ -74,6 +74,10 @@ impl Cutter {
         Self { node, budget, lanes, next_drain: NextDrain::Unknown, borrowed, readings, gate, pacer, turn: 0, is_new }
     }
 
+    pub(super) fn learn_stream_number(&mut self, input: usize, number: Option<u32>) {
+        self.readings[input].stream_number = number;
+    }
+
     /// The drain that the shard has not completed yet.
     pub(super) fn drain_number(&self) -> DrainNumber {
         self.readings.iter().map(|reading| reading.drained).min().unwrap_or_default().next()
@@ -178,6 +182,7 @@ impl Cutter {
             borrowed: self.borrowed[input].filter(|_| matches!(inputs[input].origin, Origin::Source(_))),
             drained: if draining { barrier.number } else { self.readings[input].drained },
             draining,
+            stream_number: self.readings[input].stream_number,
         }
     }
 }

@@ -74,7 +74,10 @@ pub(super) async fn run(
     let shard = &owner.shard;
     let lanes = lanes(shard, last).await?;
     let waits = vec![Duration::ZERO; lanes.len()];
-    let cutter = Cutter::new(shard.node.clone(), shard.budget, lanes, last.position());
+    let mut cutter = Cutter::new(shard.node.clone(), shard.budget, lanes, last.position());
+    for (input, stream) in shard.sources().await? {
+        cutter.learn_stream_number(input, stream.number);
+    }
     let (under_way, arrivals) = (BTreeMap::new(), FuturesUnordered::new());
     let (holes, drains_from) = Default::default();
     let mut intake = Intake { shard, cutter, waits, started: Instant::now(), holes, drains_from, under_way, arrivals };

@@ -34,7 +34,7 @@ use futures::future::try_join_all;
 pub use metrics::Metrics;
 pub use reset::reset;
 use stylus_client::clock::Clock;
-use stylus_client::protocol::{Claim, Extent, PartitionId};
+use stylus_client::protocol::{Claim, Extent, PartitionId, StreamInfo};
 use tokio::sync::{mpsc, watch};
 
 use crate::Result;
@@ -137,6 +137,15 @@ impl Shard {
         let numbers: Vec<_> = assigned.iter().map(|(id, _)| id.partition).collect();
         let extents = self.log.probe(&input.stream.name, &numbers).await?;
         Ok(assigned.into_iter().zip(extents).map(|((id, writer), extent)| (id, writer, extent)).collect())
+    }
+
+    /// The inputs that are written from outside, and so can be deleted, by their places among the node's.
+    async fn sources(&self) -> Result<Vec<(usize, StreamInfo)>> {
+        let mut sources = Vec::new();
+        for (index, input) in self.node.inputs.iter().enumerate().filter(|(_, input)| !input.stream.owned) {
+            sources.push((index, self.log.stream(&input.stream.name).await?));
+        }
+        Ok(sources)
     }
 
     fn remote(&self) -> Remote {

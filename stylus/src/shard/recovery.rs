@@ -31,7 +31,21 @@ pub(super) async fn check_may_start(shard: &Shard) -> Result<()> {
         return Ok(());
     };
     check_journal(shard, &last)?;
+    check_sources(shard, &last).await?;
     check_definition(shard, &last).await
+}
+
+async fn check_sources(shard: &Shard, last: &Entry) -> Result<()> {
+    for (_, stream) in shard.sources().await? {
+        let (node, name) = (&shard.node.name, &stream.config.name);
+        if last.position().inputs.get(name).is_some_and(|reading| reading.is_void(&stream)) {
+            return Err(Error::Refused(format!(
+                "`{name}` has been deleted and made again since node `{node}` read it. `stylus reset {node}` drops the \
+                 node's state, and has it read the new stream from the start"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Refuses what not even a reset can mend.

@@ -143,9 +143,16 @@ async fn from_another_log(owner: &Owner) -> Result<Saved> {
 async fn step(shard: &Shard, before: &Step, keep_state: bool) -> Result<Step> {
     let mut step = Step { clock: shard.clock.now(), flushed: true, ..Step::default() };
     let drained = before.inputs.values().map(|reading| reading.drained).min().unwrap_or_default();
-    for input in &shard.node.inputs {
+    let sources = shard.sources().await?;
+    for (index, input) in shard.node.inputs.iter().enumerate() {
         let mut reading =
             before.inputs.get(&input.stream.name).cloned().unwrap_or(Reading { drained, ..Reading::default() });
+        if let Some((_, stream)) = sources.iter().find(|(source, _)| *source == index) {
+            if reading.is_void(stream) {
+                reading.places.clear();
+            }
+            reading.stream_number = stream.number;
+        }
         for (id, writer, extent) in shard.partitions(input).await? {
             let place =
                 reading.places.entry(id.partition).or_insert(Place { unplaced: extent.is_none(), ..Place::default() });

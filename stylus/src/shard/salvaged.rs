@@ -4,9 +4,10 @@
 //! known, from the journal or a checkpoint, and each way in which the log differs from that step is reported.
 
 use std::cmp::Ordering;
+use std::time::Duration;
 
 use stylus_client::Error::Lost;
-use stylus_client::protocol::{Claim, Extent, PartitionId};
+use stylus_client::protocol::{Claim, Extent, Fetch, PartitionId};
 
 use super::keeper::Save;
 use super::{Owner, Shard, recovery};
@@ -27,7 +28,8 @@ pub(super) async fn last_entry(owner: &Owner) -> Result<(Option<Entry>, bool)> {
 /// The first offset from `offset` on that is not in a hole.
 pub(super) async fn past_holes(shard: &Shard, of: &PartitionId, mut offset: Offset, end: Offset) -> Result<Offset> {
     while offset < end
-        && let Err(error) = log::read(shard.log.as_ref(), of, offset, offset.plus(1)).await
+        && let Err(error) =
+            shard.log.fetch(Fetch { from: of.clone(), offset, max_bytes: 1, wait: Duration::ZERO }).await
     {
         let Lost { end: next, .. } = error else { return Err(error.into()) };
         tracing::warn!("skipping the lost offsets from {offset} up to {next} of {of}");

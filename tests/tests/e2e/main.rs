@@ -11,6 +11,7 @@ mod checkpoints;
 mod clients;
 mod clouds;
 mod conformance;
+mod deleted;
 mod disk;
 mod drains;
 mod examples;

@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{Answer, Call, millis, partition, signed};
 use crate::budget::{self, Memory};
 use crate::fault::Fault;
-use crate::limits::{FETCH_SHARES, FETCH_WAIT, OWN_BYTES};
+use crate::limits::{FETCH_SHARES, FETCH_WAIT, OWN_BYTES, USUAL_FRAME_BYTES};
 use crate::records::outflow;
 
 /// What a partition adds to an answer, beyond its records and its topic's name.
@@ -99,6 +99,8 @@ async fn read(call: &Call, fetches: &Arc<[Fetch]>, max_bytes: usize, overhead: u
     let max_bytes = max_bytes.min((budget.free_bytes() / FETCH_SHARES).max(OWN_BYTES / 4));
     let mut bytes = max_bytes;
     loop {
+        let is_large = bytes > max_bytes.max(USUAL_FRAME_BYTES);
+        let budget = if is_large { &call.session.budgets.large_fetches } else { budget };
         // The records are in memory twice while they are copied.
         let memory = budget.reserve(overhead + 2 * bytes).await?;
         let (fetches, extents) = (fetches.clone(), extents.clone());

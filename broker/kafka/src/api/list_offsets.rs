@@ -1,10 +1,10 @@
 //! The offset of a partition's start, of its end, or of a time.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use stylus_broker::store::View;
@@ -23,25 +23,29 @@ const GREATEST_TIME: i64 = -3;
 type Found = Option<(Offset, RecordTime)>;
 
 pub async fn answer(call: &Call, request: ListOffsetsRequest) -> io::Result<ListOffsetsResponse> {
-    let mut times = request.topics.iter().flat_map(|topic| &topic.partitions).map(|it| it.timestamp);
-    let reads_records = times.any(|time| !matches!(time, END | START));
-    let work = move |view: &View| {
-        ListOffsetsResponse::default().with_topics(request.topics.into_iter().map(|it| topic(view, it)).collect())
-    };
-    if reads_records { call.read(&call.session.budgets.searches, work).await } else { Ok(work(call.view())) }
-}
-
-fn topic(view: &View, topic: ListOffsetsTopic) -> ListOffsetsTopicResponse {
-    let answer = |wanted: &ListOffsetsPartition| {
-        let answer = ListOffsetsPartitionResponse::default().with_partition_index(wanted.partition_index);
-        match find(view, &partition(&topic.name, wanted.partition_index), wanted.timestamp) {
-            Ok(Some((offset, time))) => answer.with_offset(signed(offset)).with_timestamp(time.0),
-            Ok(None) => answer,
-            Err(fault) => answer.with_error_code(fault.code()),
+    let (mut searched, mut topics) = (BTreeSet::new(), Vec::new());
+    for topic in request.topics {
+        let mut partitions = Vec::new();
+        for wanted in &topic.partitions {
+            let (of, time) = (partition(&topic.name, wanted.partition_index), wanted.timestamp);
+            // A search may read a whole batch, so each takes a turn of its own, and none is made twice.
+            let found = if matches!(time, END | START) || call.view().extent(&of).is_none() {
+                find(call.view(), &of, time)
+            } else if searched.insert(of.clone()) {
+                call.read(&call.session.budgets.searches, move |view| find(view, &of, time)).await?
+            } else {
+                Err(Fault::new(ResponseError::InvalidRequest, "the request names this partition twice"))
+            };
+            let answer = ListOffsetsPartitionResponse::default().with_partition_index(wanted.partition_index);
+            partitions.push(match found {
+                Ok(Some((offset, time))) => answer.with_offset(signed(offset)).with_timestamp(time.0),
+                Ok(None) => answer,
+                Err(fault) => answer.with_error_code(fault.code()),
+            });
         }
-    };
-    let partitions = topic.partitions.iter().map(answer).collect();
-    ListOffsetsTopicResponse::default().with_name(topic.name).with_partitions(partitions)
+        topics.push(ListOffsetsTopicResponse::default().with_name(topic.name).with_partitions(partitions));
+    }
+    Ok(ListOffsetsResponse::default().with_topics(topics))
 }
 
 fn find(view: &View, of: &PartitionId, time: i64) -> Result<Found, Fault> {

@@ -131,3 +131,16 @@ async fn a_search_by_time_agrees_with_a_scan_and_reads_little() {
     assert_eq!(look_up(&mut client, -3).await, scan(*times.iter().max().unwrap()));
     assert_eq!([look_up(&mut client, -2).await, look_up(&mut client, -1).await], [(0, -1), (900, -1)]);
 }
+
+#[tokio::test]
+async fn a_request_searches_each_partition_once() {
+    let mut rig = Rig::new(Options::default()).await;
+    let (mut client, mut request) = (rig.connect().await, samples::list_offsets(TOPIC, 0));
+    client.produce(0, timed(&[(5, "a")])).await.unwrap();
+    request.topics[0].partitions.extend_from_within(..);
+    let found = client.call(7, &request).await.topics.remove(0).partitions;
+    assert_eq!(
+        (found[0].timestamp, result(found[1].error_code)),
+        (5, Err(kafka_protocol::ResponseError::InvalidRequest))
+    );
+}

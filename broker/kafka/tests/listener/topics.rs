@@ -120,8 +120,9 @@ async fn retention_is_changed_in_part_or_as_a_whole() {
     let mut client = rig.connect().await;
     amend(&mut client, TOPIC, "retention.ms", Some("60000")).await.unwrap();
     amend(&mut client, TOPIC, "retention.bytes", Some("5000")).await.unwrap();
+    amend(&mut client, TOPIC, "segment.ms", Some("100")).await.unwrap();
     for (key, value) in
-        [("retention.ms", "soon"), ("retention.bytes", "-2"), ("segment.ms", "1"), ("cleanup.policy", "compact")]
+        [("retention.ms", "soon"), ("retention.bytes", "-2"), ("segment.mss", "1"), ("cleanup.policy", "compact")]
     {
         assert_eq!(amend(&mut client, TOPIC, key, Some(value)).await, Err(InvalidConfig));
     }

@@ -339,7 +339,8 @@ impl Stream {
     }
 
     pub fn info(&self) -> StreamInfo {
-        StreamInfo { config: self.config.clone(), partitions: self.partitions.iter().map(Partition::extent).collect() }
+        let partitions = self.partitions.iter().map(Partition::extent).collect();
+        StreamInfo { config: self.config.clone(), partitions, number: Some(self.number) }
     }
 }
 

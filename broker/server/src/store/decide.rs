@@ -73,7 +73,8 @@ pub fn create(catalog: &Catalog, config: StreamConfig, time: Timestamp) -> Resul
         )),
         Some(old) if old.owned != config.owned => {
             let (is, wanted) = if old.owned { ("a node", "outside") } else { ("outside", "a node") };
-            refuse(format!("stream {name} exists and is written from {is}, not from {wanted}; use another name"))
+            let or = if old.owned { "" } else { ", or delete the topic if a Kafka client made it by asking for it" };
+            refuse(format!("stream {name} exists and is written from {is}, not from {wanted}; use another name{or}"))
         }
         Some(old) if *old == config => Ok(Decision::new(None, Response::Done)),
         _ => Ok(Decision::new(Some(Change::Stream { number: catalog.number_for(name), config, time }), Response::Done)),

@@ -13,7 +13,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use stylus_kafka_log::{Kafka, Settings};
-use stylus_tests::{Process, wait};
+use stylus_tests::{Process, Signal, wait};
 use tempfile::TempDir;
 
 use crate::conformance::Link;
@@ -61,6 +61,10 @@ impl Cluster {
 
     pub fn kill(&mut self, node: usize) {
         self.nodes[node - 1] = None;
+    }
+
+    pub fn signal(&self, node: usize, signal: Signal) {
+        self.nodes[node - 1].as_ref().unwrap().pid().signal(signal).unwrap();
     }
 
     pub fn revive(&mut self, node: usize) {

@@ -1,6 +1,6 @@
 //! The log on Kafka: what every log must do, and what only Kafka can do to it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::TopicPartitionList;
 use rdkafka::admin::AdminOptions;
@@ -10,6 +10,7 @@ use stylus::log::{self, Log};
 use stylus_client::Error;
 use stylus_client::protocol::PartitionId;
 use stylus_kafka_log::{Kafka, Settings};
+use stylus_tests::Signal;
 
 use super::cluster::{Cluster, TIMEOUT, send};
 use crate::conformance::{self, all, append, fetch, node, outside, source, step, stream};
@@ -31,6 +32,9 @@ async fn what_only_kafka_does_is_handled() {
     a_hanging_transaction_stops_a_claim_but_not_its_owner(&cluster).await;
     a_trimmed_journal_keeps_its_numbers(&cluster).await;
     the_topics_of_others_are_left_alone(&cluster).await;
+    a_topic_that_is_made_again_is_another(&cluster).await;
+    a_record_that_can_never_be_queued_is_refused(&cluster).await;
+    an_outage_is_not_quiet(&cluster).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -81,6 +85,9 @@ async fn aborted_records_are_a_gap(cluster: &Cluster) {
     let (of, producer) = (source(&log, "gaps").await, transactional(cluster, "other"));
     send(&producer, "gaps", 1, "aborted\naborted", None);
     assert_eq!(log::extent(log.as_ref(), &of).await.unwrap().end, Offset(0), "the transaction is open");
+    let hidden = log.fetch(fetch(&of, Offset(0), Duration::from_millis(100))).await.unwrap();
+    assert_eq!((hidden.batches.len(), hidden.end, hidden.quiet), (0, Offset(2), Duration::ZERO), "so it is not idle");
+    assert_eq!(log.probe("gaps", &[0]).await.unwrap()[0].unwrap().end, Offset(2));
     producer.abort_transaction(TIMEOUT).unwrap();
     let gap = log.fetch(fetch(&of, Offset(0), TIMEOUT)).await.unwrap().batches.remove(0);
     assert_eq!((gap.count(), gap.end()), (0, Offset(3)));
@@ -147,4 +154,47 @@ async fn the_topics_of_others_are_left_alone(cluster: &Cluster) {
     );
     assert!(log.commit(outside(vec![too_large])).await.unwrap_err().to_string().contains("too large"));
     assert_eq!(all(&log, &PartitionId::new("theirs", 0)).await, ["record"]);
+}
+
+async fn a_topic_that_is_made_again_is_another(cluster: &Cluster) {
+    let log = cluster.log(&[]);
+    let (_, (journal, output)) = (source(&log, "again").await, node(&log, "wiped").await);
+    let (old, epoch) = (log.stream("again").await.unwrap(), log.claim(journal.clone()).await.unwrap().epoch);
+    log.commit(step(&journal, epoch, 0, vec![append(&output, &["lost"])], Vec::new())).await.unwrap();
+    let options = AdminOptions::new().operation_timeout(Some(TIMEOUT));
+    cluster.admin().delete_topics(&["again", "wiped"], &options).await.unwrap();
+    cluster.create("again", 1, &[("retention.ms", "86400000")]).await;
+    cluster.create("wiped", 1, &[]).await;
+
+    let (log, mut config) = (cluster.log(&[]), old.config);
+    config.retention.age = Some(Duration::from_secs(60));
+    assert!(log.create(config).await.unwrap().replaces(old.number));
+    assert_eq!(cluster.setting("again", "retention.ms").await, "86400000");
+    node(&log, "wiped").await;
+    assert_mentions(&log.claim(journal).await.unwrap_err().to_string(), &["wiped partition 0 lacks records"]);
+}
+
+async fn a_record_that_can_never_be_queued_is_refused(cluster: &Cluster) {
+    let log = cluster.log(&[("queue.buffering.max.kbytes", "4")]);
+    let of = source(&log, "queued").await;
+    log.commit(outside(vec![append(&of, &["x".repeat(1000).as_str(); 50])])).await.unwrap();
+    let refusal = log.commit(outside(vec![append(&of, &[&"x".repeat(10_000)])])).await.unwrap_err();
+    assert_mentions(&refusal.to_string(), &["queue.buffering.max.kbytes"]);
+    assert_eq!(all(&log, &of).await.len(), 50);
+}
+
+async fn an_outage_is_not_quiet(cluster: &Cluster) {
+    let log = cluster.log(&[]);
+    let of = source(&log, "frozen").await;
+    log.fetch(fetch(&of, Offset(0), Duration::ZERO)).await.unwrap();
+    cluster.signal(1, Signal::STOP);
+    let thaw = async {
+        tokio::time::sleep(Duration::from_secs(6)).await;
+        let thawed = Instant::now();
+        cluster.signal(1, Signal::CONT);
+        thawed
+    };
+    let (fetched, thawed) = tokio::join!(log.fetch(fetch(&of, Offset(0), Duration::ZERO)), thaw);
+    // A request that failed just before the thaw is the last sign of the outage.
+    assert!(fetched.unwrap().quiet < thawed.elapsed() + Duration::from_secs(3));
 }

@@ -13,6 +13,8 @@ use crate::support::project::{Project, stop};
 use crate::support::rows::{self, assert_mentions, assert_same};
 use crate::support::services::{metric, ready};
 
+const PRICES: &str = "\n[tables.prices]\nkey = \"item\"\ncolumns = { item = \"text\", cents = \"int\" }\n";
+
 #[tokio::test]
 #[ignore = "needs Java"]
 async fn a_drain_is_exact_and_a_later_run_carries_on() {
@@ -46,7 +48,7 @@ async fn a_drain_is_exact_and_a_later_run_carries_on() {
 async fn the_monitor_shows_a_dead_nodes_lag_and_retention_closing_in() {
     let cluster = Cluster::start(1);
     cluster.create("events", 1, &[("retention.ms", "36000000")]).await;
-    let (project, events) = (cluster.project(&windowed(1, 1)), disordered(2, 300));
+    let (project, events) = (cluster.project(&(windowed(1, 1) + PRICES)), disordered(2, 300));
     let producer: BaseProducer = cluster.client(&[]);
     let monitor = ready(project.spawn("monitor --http 127.0.0.1:0"));
     let of_events = |name| metric(&monitor, name, &[("node", "totals"), ("stream", "events")]);
@@ -66,6 +68,13 @@ async fn the_monitor_shows_a_dead_nodes_lag_and_retention_closing_in() {
     assert!((0.6..0.7).contains(&of_events("stylus_retention_used_ratio")));
     assert_mentions(&project.run("status").log, &["totals/0", "events partition 0", "% of the topic's retention"]);
     assert_eq!(cluster.group_lag("stylus.shop.totals", "events", 1), 200);
+
+    // The later record wins, whatever its producer's clock said.
+    cluster.create("prices", 1, &[]).await;
+    send(&producer, "prices", 1, r#"{"item":"tea","cents":1}"#, None);
+    send(&producer, "prices", 1, r#"{"item":"tea","cents":2}"#, Some(six_hours_ago));
+    let (_, rows) = http::get(&monitor.http_address().unwrap(), "/keys/prices/tea").unwrap();
+    assert_mentions(&rows, &[r#""cents":2"#]);
 }
 
 #[tokio::test]
