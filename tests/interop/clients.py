@@ -127,7 +127,8 @@ def kcat(bootstrap, *arguments, **options):
 
 
 def tool(name, bootstrap, *arguments, **options):
-    return run(*KAFKA_TOOL, f"org.apache.kafka.tools.{name}", "--bootstrap-server", bootstrap, *arguments, **options)
+    package = "kafka.admin" if name == "ConfigCommand" else "org.apache.kafka.tools"
+    return run(*KAFKA_TOOL, f"{package}.{name}", "--bootstrap-server", bootstrap, *arguments, **options)
 
 
 def only(futures):
