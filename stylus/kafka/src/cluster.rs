@@ -1,5 +1,6 @@
 //! Reaching the cluster: librdkafka's handles, questions about topics and offsets, and trying again.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
@@ -224,7 +225,19 @@ impl Cluster {
     }
 }
 
+/// For these questions librdkafka can remember a leader that has died, or that there was none, for many minutes. So a
+/// failure has it ask again.
 fn offsets(asker: &BaseConsumer<Trouble>, of: &[PartitionId], at: rdkafka::Offset) -> Attempt<Vec<Option<Offset>>> {
+    ask_leaders(asker, of, at).inspect_err(|_| {
+        for topic in of.iter().map(|id| &id.stream).collect::<BTreeSet<_>>() {
+            if asker.fetch_metadata(Some(topic), TIMEOUT).is_err() {
+                break;
+            }
+        }
+    })
+}
+
+fn ask_leaders(asker: &BaseConsumer<Trouble>, of: &[PartitionId], at: rdkafka::Offset) -> Attempt<Vec<Option<Offset>>> {
     let Some(first) = of.first() else { return Ok(Vec::new()) };
     let failed = |error| Fault::of(&format!("find the offsets of `{}`", first.stream), &error);
     let found = asker.offsets_for_times(list(of.iter().map(|id| (id, at)))?, TIMEOUT).map_err(failed)?;
@@ -270,7 +283,10 @@ impl ClientContext for Trouble {
     }
 
     fn log(&self, _: rdkafka::config::RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::info!("librdkafka: {facility} {message}");
+        // A handle logs a failed connection until its level has been set, and `error` hears of those too.
+        if facility != "FAIL" {
+            tracing::info!("librdkafka: {facility} {message}");
+        }
     }
 }
 
@@ -296,7 +312,7 @@ impl<T: Send + Sync + 'static> Drop for Handle<T> {
         // Without a thread it is closed here, only more slowly.
         let _ = std::thread::Builder::new().spawn(move || {
             while Arc::strong_count(&last) > 1 {
-                std::thread::sleep(FIRST_PAUSE);
+                std::thread::sleep(LONGEST_PAUSE / 4);
             }
         });
     }

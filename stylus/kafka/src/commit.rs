@@ -167,7 +167,7 @@ impl Shared {
             let (entry, output): (Vec<_>, Vec<_>) = appends.iter().partition(|(of, _)| *of == to);
             output.into_iter().try_for_each(|(to, batch)| producer.send_batch(to, batch))?;
             if let Some(group) = group.filter(|_| !stamp.positions.is_empty()) {
-                producer.send_positions(&stamp.positions, &group)?;
+                producer.send_positions(&stamp.positions, group)?;
             }
             // The entry goes last, as only now is it known where the output ends.
             let mut written = producer.delivered()?;

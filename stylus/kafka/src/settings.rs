@@ -112,6 +112,7 @@ impl Settings {
             ("client.id", "stylus"),
             ("enable.metrics.push", "false"),
             ("reconnect.backoff.max.ms", "1000"),
+            ("topic.metadata.refresh.interval.ms", "10000"),
             ("socket.keepalive.enable", "true"),
         ];
         let mut config = ClientConfig::new();

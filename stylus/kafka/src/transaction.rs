@@ -1,11 +1,12 @@
 //! One producer, and the steps of a transaction. Each of them blocks.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use rdkafka::consumer::ConsumerGroupMetadata;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message};
@@ -48,7 +49,7 @@ impl Producer {
             let producer = Self(Handle::new(producer));
             if let Some(id) = id {
                 let doing = format!("begin transactions as `{id}`");
-                producer.0.init_transactions(COORDINATOR_TIMEOUT).map_err(|error| Fault::of(&doing, &error))?;
+                producer.call(&doing, |it| it.init_transactions(COORDINATOR_TIMEOUT))?;
             }
             Ok(producer)
         })
@@ -120,10 +121,11 @@ impl Producer {
         fault.map_or_else(|| Ok(ends.into_iter().flat_map(of_topic).collect()), Err)
     }
 
-    pub(crate) fn send_positions(&self, positions: &[Position], group: &ConsumerGroupMetadata) -> Attempt<()> {
+    pub(crate) fn send_positions(&self, positions: &[Position], group: Arc<ConsumerGroupMetadata>) -> Attempt<()> {
         let offsets = cluster::list(positions.iter().map(|it| (&it.of, cluster::theirs(it.offset))))?;
-        let sent = self.0.send_offsets_to_transaction(&offsets, group, COORDINATOR_TIMEOUT);
-        sent.map_err(|error| Fault::of("commit a group's offsets", &error))
+        self.call("commit a group's offsets", move |it| {
+            it.send_offsets_to_transaction(&offsets, &group, COORDINATOR_TIMEOUT)
+        })
     }
 
     /// If this fails, the transaction may still have been committed.
@@ -132,13 +134,34 @@ impl Producer {
         for _ in (0..100).take_while(|_| self.0.in_flight_count() > 0) {
             std::thread::sleep(Duration::from_micros(100));
         }
-        self.0.commit_transaction(COORDINATOR_TIMEOUT).map_err(|error| Fault::of("commit a transaction", &error))
+        self.call("commit a transaction", |it| it.commit_transaction(COORDINATOR_TIMEOUT))
     }
 
     /// Spares readers the wait for the transaction's time-out, if the cluster can be reached.
     pub(crate) fn abandon(self) {
-        let _ = self.0.abort_transaction(Duration::from_secs(1));
+        let _ = self.call("abort a transaction", |it| it.abort_transaction(Duration::from_secs(1)));
     }
+
+    /// librdkafka can overstay a time-out for ever, as when a group's coordinator dies while it is being sent offsets.
+    /// Such a call is left behind with its producer, which the next one fences.
+    fn call(
+        &self,
+        doing: &str,
+        call: impl FnOnce(&ThreadedProducer<Deliveries>) -> KafkaResult<()> + Send + 'static,
+    ) -> Attempt<()> {
+        let producer = Arc::clone(&self.0);
+        match within(COORDINATOR_TIMEOUT + Duration::from_secs(2), move || call(&producer)) {
+            Some(outcome) => outcome.map_err(|error| Fault::of(doing, &error)),
+            None => Err(Fault::Passing(format!("cannot {doing}: librdkafka has not answered"))),
+        }
+    }
+}
+
+/// None if `call` takes longer than `limit`, or has no thread to run on.
+fn within<T: Send + 'static>(limit: Duration, call: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let (answer, answered) = mpsc::sync_channel(1);
+    std::thread::Builder::new().spawn(move || drop(answer.send(call()))).ok()?;
+    answered.recv_timeout(limit).ok()
 }
 
 /// A batch from a `Builder`, checked.
@@ -181,5 +204,17 @@ impl ProducerContext for Deliveries {
         if tally.unanswered == 0 {
             self.all_answered.notify_all();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_never_returns_is_left_behind() {
+        let (_held, never) = mpsc::channel::<()>();
+        assert_eq!(within(Duration::from_millis(10), move || never.recv()), None);
+        assert_eq!(within(Duration::from_secs(60), || 7), Some(7));
     }
 }

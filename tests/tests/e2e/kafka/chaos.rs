@@ -14,7 +14,7 @@ use crate::support::services::ready;
 /// Three JVMs share the machine with the pipeline.
 const EVENTS_PER_TICK: usize = 6;
 /// Each round kills the leader of one of these.
-const TARGETS: [&str; 4] = ["events", "totals.journal", "__transaction_state", "kept"];
+const TARGETS: [&str; 5] = ["events", "totals.journal", "__transaction_state", "kept", "__consumer_offsets"];
 
 #[tokio::test]
 #[ignore = "needs Java"]
