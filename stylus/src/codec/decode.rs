@@ -99,16 +99,17 @@ fn read_record<'a>(
     fields: &mut [Field<'_>],
     ignored: Option<usize>,
 ) -> Result<(), Fault> {
-    let record = simdutf8::basic::from_utf8(value).map_err(|_| Fault::NotAnObject("the record is not UTF-8".into()))?;
-    if shape.read(record, fields, ignored).is_some() {
+    if shape.read(value, fields, ignored).is_some() {
         return Ok(());
     }
     fields.iter_mut().for_each(Field::clear);
-    read_fully(record, fields, ignored)
+    read_fully(value, fields, ignored)
 }
 
-pub(super) fn read_fully(record: &str, fields: &mut [Field<'_>], ignored: Option<usize>) -> Result<(), Fault> {
-    let mut json = Jiter::new(record.as_bytes());
+#[inline(never)]
+pub(super) fn read_fully(record: &[u8], fields: &mut [Field<'_>], ignored: Option<usize>) -> Result<(), Fault> {
+    simdutf8::basic::from_utf8(record).map_err(|_| Fault::NotAnObject("the record is not UTF-8".into()))?;
+    let mut json = Jiter::new(record);
     if json.peek() != Ok(Peek::Object) {
         return Err(Fault::NotAnObject("the record is not a JSON object".into()));
     }

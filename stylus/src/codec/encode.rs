@@ -4,7 +4,8 @@ use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, StringArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{Float64Type, Int64Type, TimestampMicrosecondType};
 
-use super::timestamp;
+use super::minute::Minute;
+use super::scan;
 use crate::schema::{Column, Kind};
 use crate::{Error, Result, Timestamp};
 
@@ -27,8 +28,7 @@ enum Values<'a> {
     Int(&'a [i64]),
     Float(&'a [f64]),
     Bool(&'a BooleanArray),
-    /// With the last value and its text: a window's rows all share their times.
-    Time(&'a [i64], Option<i64>, Vec<u8>),
+    Time(&'a [i64], Minute),
 }
 
 impl<'a> Encoder<'a> {
@@ -52,7 +52,7 @@ impl<'a> Encoder<'a> {
                 Kind::Float => Values::Float(array.as_primitive::<Float64Type>().values()),
                 Kind::Bool => Values::Bool(array.as_boolean()),
                 Kind::Timestamp => {
-                    Values::Time(array.as_primitive::<TimestampMicrosecondType>().values(), None, Vec::new())
+                    Values::Time(array.as_primitive::<TimestampMicrosecondType>().values(), Minute::new())
                 }
             };
             fields.push(Field { name: &column.name, prefix, nulls: array.nulls(), values });
@@ -83,27 +83,35 @@ impl Values<'_> {
     #[inline]
     fn write(&mut self, row: usize, out: &mut Vec<u8>) -> Result<(), &'static str> {
         match self {
-            Self::Text(values) => write_json(values.value(row), out),
+            Self::Text(values) => write_text(values, row, out),
             Self::Json(values) => out.extend_from_slice(values.value(row).as_bytes()),
             Self::Int(values) => out.extend_from_slice(itoa::Buffer::new().format(values[row]).as_bytes()),
             Self::Float(values) if values[row].is_finite() => write_json(&values[row], out),
             Self::Float(_) => return Err("not a finite number, as after a division by zero"),
             Self::Bool(values) => write_json(&values.value(row), out),
-            Self::Time(values, last, text) => {
-                if last.take() != Some(values[row]) {
-                    text.clear();
-                    if !timestamp::write(Timestamp(values[row]), text) {
-                        return Err("a time outside the years 1 to 9999");
-                    }
-                }
-                *last = Some(values[row]);
+            Self::Time(values, minute) => {
                 out.push(b'"');
-                out.extend_from_slice(text);
+                if minute.write(Timestamp(values[row]), out).is_none() {
+                    out.pop();
+                    return Err("a time outside the years 1 to 9999");
+                }
                 out.push(b'"');
             }
         }
         Ok(())
     }
+}
+
+#[inline]
+fn write_text(values: &StringArray, row: usize, out: &mut Vec<u8>) {
+    let [start, end] = [row, row + 1].map(|at| values.value_offsets()[at] as usize);
+    let bytes = &values.value_data()[..end];
+    if scan::plain_end(bytes, start) < end {
+        return write_json(values.value(row), out);
+    }
+    out.push(b'"');
+    out.extend_from_slice(&bytes[start..]);
+    out.push(b'"');
 }
 
 /// For values whose serialising cannot fail, as writing to memory cannot.

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use jiter::{Jiter, JiterError, Peek};
 
+use super::minute::Minute;
 use crate::schema::{Column, Kind, UTC};
 use crate::{Error, Result, Timestamp};
 
@@ -15,11 +16,13 @@ pub(super) struct Field<'a> {
     /// A number's bits, a truth value, or where a row's text starts.
     values: Vec<i64>,
     text: Vec<u8>,
+    minute: Minute,
 }
 
 impl<'a> Field<'a> {
     pub(super) fn new(column: &'a Column, rows: usize) -> Self {
-        Self { column, valid: Vec::with_capacity(rows), values: Vec::with_capacity(rows), text: Vec::new() }
+        let (valid, values) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
+        Self { column, valid, values, text: Vec::new(), minute: Minute::new() }
     }
 
     #[inline]
@@ -71,9 +74,9 @@ impl<'a> Field<'a> {
                 Some(start)
             }
             (Kind::Bool, Peek::True | Peek::False) => Some(i64::from(json.known_bool(peek)?)),
-            (_, Peek::String) => return Ok(self.read_text(json.known_str()?).is_some()),
+            (_, Peek::String) => return Ok(self.read_text(json.known_str()?.as_bytes()).is_some()),
             (Kind::Int | Kind::Float | Kind::Timestamp, _) if peek.is_num() => {
-                str::from_utf8(json.known_number_bytes(peek)?).ok().and_then(|number| self.parse(number))
+                self.parse(json.known_number_bytes(peek)?)
             }
             _ => json.known_skip(peek).map(|()| None)?,
         };
@@ -86,27 +89,36 @@ impl<'a> Field<'a> {
         self.column.kind != Kind::Json
     }
 
-    /// Reads the text of a string. None if it is of the wrong type.
-    #[inline]
-    pub(super) fn read_text(&mut self, text: &str) -> Option<()> {
+    /// Reads the text of a string, which is UTF-8. None if it is of the wrong type.
+    #[inline(always)]
+    pub(super) fn read_text(&mut self, text: &[u8]) -> Option<()> {
         self.clear();
-        if self.column.kind != Kind::Text {
-            return self.parse(text.trim_ascii()).map(|bits| self.set(bits));
-        }
-        self.set(self.text.len() as i64);
-        self.text.extend_from_slice(text.as_bytes());
-        Some(())
-    }
-
-    /// The same for a `number` that was written as these `digits`.
-    #[inline]
-    pub(super) fn read_natural(&mut self, number: i64, digits: &str) -> Option<()> {
-        let bits = if self.column.kind == Kind::Int { Some(number) } else { self.parse(digits) };
+        let bits = match self.column.kind {
+            Kind::Text => {
+                self.text.extend_from_slice(text);
+                Some((self.text.len() - text.len()) as i64)
+            }
+            Kind::Timestamp if self.column.spelling.format.is_none() => {
+                self.minute.read(text).map(|time| time.0).or_else(|| self.parse(text))
+            }
+            _ => self.parse(text),
+        };
         bits.map(|bits| self.set(bits))
     }
 
-    #[inline]
-    fn parse(&self, text: &str) -> Option<i64> {
+    /// The same for a `number` that was written as these `digits`.
+    #[inline(always)]
+    pub(super) fn read_natural(&mut self, number: i64, digits: &[u8]) -> Option<()> {
+        let bits = match self.column.kind {
+            Kind::Int => Some(number),
+            Kind::Timestamp if self.column.spelling.format.is_none() => self.column.spelling.counted(number),
+            _ => self.parse(digits),
+        };
+        bits.map(|bits| self.set(bits))
+    }
+
+    fn parse(&self, text: &[u8]) -> Option<i64> {
+        let text = str::from_utf8(text.trim_ascii()).ok()?;
         let float = || text.parse::<f64>().ok().filter(|value| value.is_finite());
         match self.column.kind {
             // `3.0` and `1e3` are whole numbers too, as far as a float holds them exactly.

@@ -4,6 +4,8 @@ pub mod columnar;
 pub(crate) mod decode;
 pub(crate) mod encode;
 mod field;
+mod minute;
+mod scan;
 mod shape;
 pub mod timestamp;
 

@@ -1,16 +1,12 @@
 //! Timestamps as people write them, and as we do.
 
-use std::ops::RangeInclusive;
-
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use chrono::format::{Parsed, StrftimeItems};
-use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, TimeDelta, TimeZone, Timelike, Utc};
+use chrono::{NaiveTime, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
 
+use super::minute::{Minute, RANGE};
 use crate::Timestamp;
-
-/// The years 1 to 9999, which RFC 3339 can write.
-const RANGE: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
 
 /// ISO 8601 for local times, and in the forms that Arrow refuses: no seconds, or a space before the offset.
 const ISO_FORMATS: [&str; 4] =
@@ -78,13 +74,23 @@ impl Spelling {
         micros.filter(|micros| RANGE.contains(micros)).map(Timestamp)
     }
 
+    /// The time that a whole number stands for, when there is no `format`.
+    #[inline]
+    pub(super) fn counted(&self, count: i64) -> Option<i64> {
+        self.unit_of(count.unsigned_abs()).micros(count).filter(|micros| RANGE.contains(micros))
+    }
+
+    #[inline]
+    fn unit_of(&self, magnitude: u64) -> Unit {
+        self.unit.unwrap_or_else(|| Unit::by_size(magnitude))
+    }
+
     fn number(&self, text: &str) -> Option<i64> {
-        let unit = |magnitude| self.unit.unwrap_or_else(|| Unit::by_size(magnitude));
         if let Ok(count) = text.parse::<i64>() {
-            return unit(count.unsigned_abs()).micros(count);
+            return self.counted(count);
         }
         let count = text.parse::<f64>().ok().filter(|count| count.is_finite())?;
-        let micros_each = unit(count.abs() as u64).micros(1_000)? as f64 / 1e3;
+        let micros_each = self.unit_of(count.abs() as u64).micros(1_000)? as f64 / 1e3;
         Some((count * micros_each).round() as i64)
     }
 
@@ -93,7 +99,7 @@ impl Spelling {
             let spaced = text.replacen(['T', 't'], " ", 1);
             ISO_FORMATS.iter().find_map(|format| self.formatted(&spaced, format))
         };
-        usual(text.as_bytes()).or_else(|| match &self.zone {
+        Minute::new().read(text.as_bytes()).map(|time| time.0).or_else(|| match &self.zone {
             None => string_to_datetime(&Utc, text).map(|time| time.timestamp_micros()).ok().or_else(by_format),
             // Our rule for changes of clocks comes first, so that it is the same with and without a format.
             Some(zone) => by_format().or_else(|| Some(string_to_datetime(zone, text).ok()?.timestamp_micros())),
@@ -120,55 +126,8 @@ impl Spelling {
     }
 }
 
-/// `2024-03-01T10:00:01.5Z`, which nearly all records use. General parsers take a tenth of a node's time on it.
-#[inline]
-fn usual(text: &[u8]) -> Option<i64> {
-    let [y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1, b'T', h0, h1, b':', n0, n1, b':', s0, s1, ref rest @ .., b'Z'] =
-        *text
-    else {
-        return None;
-    };
-    let number = |digits: &[u8]| {
-        digits.iter().try_fold(0, |sum: u32, digit| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0')))
-    };
-    let micros = match rest {
-        [] => 0,
-        [b'.', digits @ ..] if (1..=6).contains(&digits.len()) => number(digits)? * 10_u32.pow(6 - digits.len() as u32),
-        _ => return None,
-    };
-    let date =
-        NaiveDate::from_ymd_opt(number(&[y0, y1, y2, y3])?.cast_signed(), number(&[m0, m1])?, number(&[d0, d1])?)?;
-    let time = date.and_hms_micro_opt(number(&[h0, h1])?, number(&[n0, n1])?, number(&[s0, s1])?, micros)?;
-    Some(time.and_utc().timestamp_micros())
-}
-
-/// Appends `time` as RFC 3339 in UTC, with no, three or six decimals. False if it is out of range.
-pub(crate) fn write(time: Timestamp, out: &mut Vec<u8>) -> bool {
-    let Some(time) = DateTime::from_timestamp_micros(time.0).filter(|_| RANGE.contains(&time.0)) else {
-        return false;
-    };
-    let time = time.naive_utc();
-    let mut field = |before: &[u8], value: u32, digits: u32| {
-        out.extend_from_slice(before);
-        out.extend((0..digits).rev().map(|place| b'0' + (value / 10_u32.pow(place) % 10) as u8));
-    };
-    field(b"", time.year().unsigned_abs(), 4);
-    field(b"-", time.month(), 2);
-    field(b"-", time.day(), 2);
-    field(b"T", time.hour(), 2);
-    field(b":", time.minute(), 2);
-    field(b":", time.second(), 2);
-    match time.nanosecond() / 1_000 {
-        0 => {}
-        micros if micros % 1_000 == 0 => field(b".", micros / 1_000, 3),
-        micros => field(b".", micros, 6),
-    }
-    out.push(b'Z');
-    true
-}
-
 /// `time` as RFC 3339 in UTC, if it lies in the years 1 to 9999.
 pub fn rfc3339(time: Timestamp) -> Option<String> {
     let mut text = Vec::new();
-    write(time, &mut text).then(|| String::from_utf8_lossy(&text).into_owned())
+    Minute::new().write(time, &mut text).map(|()| String::from_utf8_lossy(&text).into_owned())
 }

@@ -2,29 +2,29 @@
 //! other side's watermark has passed the last time that could match it, and is then emitted alone if the
 //! join is outer and nothing did. Two windowed results join as an interval of no width.
 
-use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, ArrayBuilder, LargeBinaryBuilder, RecordBatch};
 use arrow::datatypes::{DataType, SchemaRef};
-use bytes::Bytes;
 use datafusion_physical_expr::PhysicalExpr;
-use serde::{Deserialize, Serialize};
 use stylus::processor::Context;
 use stylus::state::State;
 use stylus::{Result, Timestamp};
 
+use super::index::{Index, Mark, Probe};
+use super::pages::{Pages, Row, RowNumber};
 use super::{by_null_key, joined};
-use crate::keyed::{Entries, Entry, Gate, KEYS_PER_FIRE, Keyed, Parcel, STEP_BYTES, Work};
+use crate::keyed::{Gate, KEYS_PER_FIRE, Keyed, Parcel, STEP_BYTES, Work};
 use crate::map::Verdicts;
-use crate::packed::{nulls, pack, unpack};
+use crate::packed::{Packed, nulls, pack, unpack};
 use crate::rows::{self, Rows};
 use crate::tree::Time;
 use crate::window::Follower;
 
-/// What a row costs in memory, beside its bytes.
-const ROW_BYTES: usize = 96;
+/// The most that the pairs of several rows may hold together.
+const PAIRS_BYTES: usize = 4 * STEP_BYTES;
+/// What a pair costs in memory, beside the bytes of its rows.
+const PAIR_BYTES: usize = 48;
 /// The second half of a parcel's label, whose first is the side.
 const KEYED: i64 = 0;
 const UNMATCHABLE: i64 = 1;
@@ -46,66 +46,23 @@ pub struct IntervalJoin {
     /// The part of the condition that is neither the key nor the interval.
     residual: Option<Arc<dyn PhysicalExpr>>,
     output: SchemaRef,
-    entries: Entries<Open>,
+    /// The rows that each side holds, and the way to find them.
+    pages: [Pages; 2],
+    indexes: [Index; 2],
 }
 
-/// A key's rows on each side, in the order of their times.
-#[derive(Default, Serialize, Deserialize)]
-struct Open {
-    sides: [VecDeque<Row>; 2],
-    bytes: usize,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Row {
-    /// Its time plus its side's reach.
-    deadline: i64,
-    is_matched: bool,
-    packed: Bytes,
-}
-
-/// A row of a parcel, and a stored row within its interval.
-struct Pair {
-    own: usize,
-    /// The place among the key's rows, which stays the same while a parcel of the other side is added.
-    other: usize,
-    packed: Bytes,
-}
-
-/// Rows wait for the other side's clock.
-impl Entry for Open {
-    fn deadlines(&self) -> [Timestamp; 2] {
-        [1, 0].map(|side| self.sides[side].front().map_or(Timestamp::MAX, |row: &Row| Timestamp(row.deadline)))
-    }
-
-    fn is_empty(&self) -> bool {
-        self.sides.iter().all(VecDeque::is_empty)
-    }
-
-    fn memory_bytes(&self) -> usize {
-        self.bytes
-    }
-}
-
-impl Open {
-    fn add(&mut self, side: usize, row: Row) {
-        let rows = &mut self.sides[side];
-        // Most keys have one row, and the default would make room for four.
-        rows.reserve_exact(usize::from(rows.capacity() == 0));
-        self.bytes += ROW_BYTES + row.packed.len();
-        rows.insert(rows.partition_point(|other| other.deadline <= row.deadline), row);
-    }
-
-    /// The rows of `side` whose deadlines are from `from` up to and with `to`.
-    fn within(&self, side: usize, from: i64, to: i64) -> Range<usize> {
-        let rows = &self.sides[side];
-        rows.partition_point(|row| row.deadline < from)..rows.partition_point(|row| row.deadline <= to)
-    }
+/// Rows of a parcel, each with a row of the other side that has its key and lies within its interval.
+#[derive(Default)]
+struct Pairs {
+    rows: Vec<(usize, RowNumber)>,
+    /// The other side's rows.
+    others: LargeBinaryBuilder,
 }
 
 impl IntervalJoin {
     pub fn new(number: u8, sides: [JoinSide; 2], residual: Option<Arc<dyn PhysicalExpr>>, output: SchemaRef) -> Self {
-        Self { sides, residual, output, entries: Entries::new(number) }
+        let pages = [0, 1].map(|side| Pages::new(number, side, sides[usize::from(side)].is_kept));
+        Self { sides, residual, output, pages, indexes: [0, 1].map(|side| Index::new(number, side)) }
     }
 
     /// Rows of `side`, each joined to one of `others`.
@@ -122,26 +79,63 @@ impl IntervalJoin {
         joined(&self.output, sides, rows)
     }
 
-    fn unmatched<R: AsRef<[u8]>>(&self, side: usize, rows: &[R]) -> Result<RecordBatch> {
+    fn unmatched(&self, side: usize, rows: &Packed) -> Result<RecordBatch> {
         let nulls = nulls(self.sides[1 - side].types.len());
-        self.batch(side, rows.iter().map(AsRef::as_ref), std::iter::repeat(nulls.as_slice()))
+        self.batch(side, (0..rows.len()).map(|row| rows.value(row)), std::iter::repeat(nulls.as_slice()))
     }
 
-    /// The pairs for as many of a parcel's rows as make a step's worth, and the number of those rows.
-    fn pairs(&mut self, side: usize, parcel: &Parcel, state: &State) -> Result<(Vec<Pair>, usize)> {
+    /// The pairs for those rows of a parcel that `marks` name; none if there are too many, and fewer rows could help.
+    fn pairs(&self, side: usize, parcel: &Parcel, marks: &[Mark], state: &State) -> Result<Option<Pairs>> {
         let (keys, times, rows) = (parcel.packed(0)?, parcel.times(1)?, parcel.packed(2)?);
         let width = self.sides[0].reach_micros + self.sides[1].reach_micros;
-        let (mut pairs, mut bytes, mut own) = (Vec::new(), 0, 0);
-        while own < parcel.len() && bytes < STEP_BYTES {
-            let open = self.entries.get(keys.value(own), state)?;
-            for other in open.within(1 - side, times[own], times[own] + width) {
-                let packed = open.sides[1 - side][other].packed.clone();
-                bytes += size_of::<Pair>() + packed.len() + rows.value(own).len();
-                pairs.push(Pair { own, other, packed });
+        let deadlines = |own: usize| times[own]..=times[own] + width;
+        let most_bytes = if marks.len() > 1 { PAIRS_BYTES } else { usize::MAX };
+        let probes: Vec<_> = marks.iter().map(|&mark| Probe::new(mark, deadlines(mark.row().0 as usize))).collect();
+        let Some(mut found) = self.indexes[1 - side].find(&probes, most_bytes / PAIR_BYTES, state)? else {
+            return Ok(None);
+        };
+        found.sort_unstable();
+        let (mut pairs, mut bytes) = (Pairs::default(), 0);
+        for found in found.chunk_by(|one, other| one.0.page() == other.0.page()) {
+            self.pages[1 - side].read(found[0].0.page(), state, |page| {
+                for &(number, probe) in found {
+                    let (own, other) = (marks[probe].row().0 as usize, page.row(number)?);
+                    if bytes <= most_bytes && other.key == keys.value(own) && deadlines(own).contains(&other.deadline) {
+                        bytes += PAIR_BYTES + other.packed.len() + rows.value(own).len();
+                        pairs.rows.push((own, number));
+                        pairs.others.append_value(other.packed);
+                    }
+                }
+                Ok(())
+            })?;
+            if bytes > most_bytes {
+                return Ok(None);
             }
-            own += 1;
         }
-        Ok((pairs, own))
+        Ok(Some(pairs))
+    }
+
+    /// Keeps the rows of a parcel that `marks` name, which are its first, and returns their numbers.
+    fn hold(
+        &mut self,
+        side: usize,
+        parcel: &Parcel,
+        mut marks: Vec<Mark>,
+        state: &mut State,
+    ) -> Result<Vec<RowNumber>> {
+        let (keys, times, rows) = (parcel.packed(0)?, parcel.times(1)?, parcel.packed(2)?);
+        let deadline = |own: usize| times[own] + self.sides[side].reach_micros;
+        let mut numbers = Vec::with_capacity(marks.len());
+        for own in 0..marks.len() {
+            let row = Row { deadline: deadline(own), key: keys.value(own), packed: rows.value(own) };
+            numbers.push(self.pages[side].add(row, state)?);
+        }
+        for mark in &mut marks {
+            let own = mark.row().0 as usize;
+            *mark = mark.with(deadline(own), numbers[own]);
+        }
+        self.indexes[side].add(marks);
+        Ok(numbers)
     }
 }
 
@@ -171,48 +165,57 @@ impl Keyed for IntervalJoin {
         Ok(())
     }
 
+    /// The index is searched once for each parcel, so larger ones cost less for each row.
+    fn seal(&mut self, gate: &mut Gate) -> Result<()> {
+        gate.parcels.sort_by_key(|parcel| parcel.label);
+        gate.parcels = gate.parcels.chunk_by(|a, b| a.label == b.label).map(Parcel::concat).collect::<Result<_>>()?;
+        Ok(())
+    }
+
     fn receive(&mut self, parcel: Parcel, context: &mut Context<'_>) -> Result<(Work, Option<Parcel>)> {
         let side = usize::from(parcel.label[0] != 0);
         if parcel.label[1] == UNMATCHABLE {
-            let rows: Vec<_> = parcel.packed(0)?.iter().flatten().collect();
-            return Ok((Work::on(0, Some(self.unmatched(side, &rows)?)), None));
+            return Ok((Work::on(0, Some(self.unmatched(side, parcel.packed(0)?)?)), None));
         }
         let (keys, times, rows) = (parcel.packed(0)?, parcel.times(1)?, parcel.packed(2)?);
-        let (pairs, taken) = self.pairs(side, &parcel, context.state)?;
-        let batch =
-            self.batch(side, pairs.iter().map(|it| rows.value(it.own)), pairs.iter().map(|it| it.packed.as_ref()))?;
+        // Until a row is held, its number is its place in the parcel.
+        let mut marks: Vec<_> =
+            (0..keys.len()).map(|own| Mark::new(keys.value(own), times[own], RowNumber(own as u64))).collect();
+        marks.sort_unstable();
+        let mut pairs = loop {
+            if let Some(pairs) = self.pairs(side, &parcel, &marks, context.state)? {
+                break pairs;
+            }
+            let fewer = RowNumber(marks.len().div_ceil(4) as u64);
+            marks.retain(|mark| mark.row() < fewer);
+        };
+        let others = pairs.others.finish();
+        let batch = self.batch(side, pairs.rows.iter().map(|(own, _)| rows.value(*own)), others.iter().flatten())?;
         let candidates = Rows::results(batch);
         let passed = Verdicts::of(self.residual.as_ref(), &candidates, context)?.passed;
-        let mut matches = passed.iter().map(|&pair| &pairs[pair as usize]).peekable();
-        for (own, time) in times.iter().enumerate().take(taken) {
-            self.entries.update(keys.value(own), context.state, |open| {
-                let (deadline, packed) =
-                    (time + self.sides[side].reach_micros, Bytes::copy_from_slice(rows.value(own)));
-                let mut row = Row { deadline, is_matched: false, packed };
-                while let Some(pair) = matches.next_if(|pair| pair.own == own) {
-                    (row.is_matched, open.sides[1 - side][pair.other].is_matched) = (true, true);
-                }
-                open.add(side, row);
-            })?;
+        let numbers = self.hold(side, &parcel, marks, context.state)?;
+        for (own, other) in passed.iter().map(|&pair| pairs.rows[pair as usize]) {
+            self.pages[side].note_match(numbers[own]);
+            self.pages[1 - side].note_match(other);
         }
-        Ok((Work::on(0, Some(candidates.select(&passed)?.batch)), parcel.split_at(taken).1))
+        Ok((Work::on(0, Some(candidates.select(&passed)?.batch)), parcel.split_at(numbers.len()).1))
     }
 
     fn fire(&mut self, clocks: &[Timestamp], draining: bool, state: &mut State) -> Result<Option<Work>> {
         for side in 0..2 {
-            let (clock, mut alone, mut keys) = (1 - side, Vec::new(), 0);
-            let time = if draining { Timestamp::MAX } else { clocks[clock] };
-            let mut expire = |_: &_, open: &mut Open| {
-                while let Some(row) = open.sides[side].pop_front_if(|row| row.deadline < time.0) {
-                    open.bytes -= ROW_BYTES + row.packed.len();
-                    alone.extend((self.sides[side].is_kept && !row.is_matched).then_some(row.packed));
-                }
-            };
-            while keys < KEYS_PER_FIRE && self.entries.attend_next((clock, time), state, &mut expire)? {
-                keys += 1;
+            // Rows wait for the other side's clock.
+            let clock = if draining { Timestamp::MAX } else { clocks[1 - side] };
+            let (mut alone, mut pages) = (LargeBinaryBuilder::with_capacity(0, 0), 0);
+            self.indexes[side].expire(clock, state)?;
+            while pages < KEYS_PER_FIRE
+                && alone.values_slice().len() < STEP_BYTES
+                && self.pages[side].expire_next(clock, state, &mut alone)?
+            {
+                pages += 1;
             }
-            if keys > 0 {
-                return Ok(Some(Work::on(keys, Some(self.unmatched(side, &alone)?))));
+            if pages > 0 {
+                let batch = (!alone.is_empty()).then(|| self.unmatched(side, &alone.finish())).transpose()?;
+                return Ok(Some(Work::on(pages, batch)));
             }
         }
         Ok(None)
@@ -231,14 +234,16 @@ impl Keyed for IntervalJoin {
     }
 
     fn restore(&mut self, state: &State) -> Result<()> {
-        self.entries.restore(state)
+        self.pages.iter_mut().try_for_each(|pages| pages.restore(state))?;
+        self.indexes.iter_mut().try_for_each(|index| index.restore(state))
     }
 
     fn flush(&mut self, state: &mut State) -> Result<()> {
-        self.entries.flush(state)
+        self.pages.iter_mut().try_for_each(|pages| pages.flush(state))?;
+        self.indexes.iter_mut().try_for_each(|index| index.flush(state))
     }
 
     fn memory_bytes(&self) -> usize {
-        self.entries.memory_bytes()
+        self.pages.iter().map(Pages::memory_bytes).chain(self.indexes.iter().map(Index::memory_bytes)).sum()
     }
 }

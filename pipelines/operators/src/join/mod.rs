@@ -1,8 +1,10 @@
 //! Joins. Each side's input has a row's own columns, then its key. The output has the left side's own
 //! columns, then the right side's.
 
+mod index;
 mod interval;
 mod lookup;
+mod pages;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;

@@ -54,7 +54,7 @@ impl Keys {
             std::hint::black_box(first_bytes.fold(0, |all, byte| all ^ byte));
             for ((row, &hash), place) in rows.zip(&hashes).zip(&places) {
                 numbers.push(match place {
-                    Some((number, place)) if self.bytes[place.clone()] == *keys.value(row) => *number,
+                    Some((number, place)) if are_same(&self.bytes[place.clone()], keys.value(row)) => *number,
                     _ => self.find_or_add(keys.value(row), hash),
                 });
             }
@@ -81,6 +81,20 @@ impl Keys {
     /// The keys, by number.
     pub(crate) fn into_packed(self) -> Packed {
         Packed::new(OffsetBuffer::new(self.ends.into()), self.bytes.into(), None)
+    }
+}
+
+/// Most keys are short, and a call would cost more than the comparison.
+#[inline(always)]
+fn are_same(one: &[u8], other: &[u8]) -> bool {
+    fn ends<const N: usize>(key: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (key.first_chunk(), key.last_chunk())
+    }
+    match one.len() {
+        length if length != other.len() => false,
+        8..=16 => ends::<8>(one) == ends::<8>(other),
+        17..=32 => ends::<16>(one) == ends::<16>(other),
+        _ => one == other,
     }
 }
 

@@ -21,6 +21,7 @@ use stylus::processor::Context;
 use stylus::reject::Reason;
 use stylus::state::State;
 use stylus::{Result, Timestamp};
+pub(super) use timers::Timers;
 
 use super::rows::{self, Rows};
 use super::tree::Time;
@@ -38,6 +39,9 @@ pub(super) enum Part {
     TimerIndex,
     Timers,
     Table,
+    Pages,
+    Matches,
+    Index,
 }
 
 /// An operator with keyed state. It follows a few watermarks, its **clocks**: a join has one for each side.

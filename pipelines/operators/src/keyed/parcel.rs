@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::compute::concat_batches;
 use arrow::datatypes::{Field, Int64Type, Schema};
 use stylus::key_group::KeyGroup;
 use stylus::{Error, Result};
@@ -27,6 +28,12 @@ impl Parcel {
         let columns = [vec![Arc::new(keys) as ArrayRef], others].concat();
         let fields: Vec<_> = columns.iter().map(|column| Field::new("", column.data_type().clone(), true)).collect();
         Ok(Self { label, batch: RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)? })
+    }
+
+    /// The rows of `parcels`, of which there are some, all with the same label.
+    pub(crate) fn concat(parcels: &[Self]) -> Result<Self> {
+        let batch = concat_batches(parcels[0].batch.schema_ref(), parcels.iter().map(|parcel| &parcel.batch))?;
+        Ok(Self { label: parcels[0].label, batch })
     }
 
     pub(crate) fn len(&self) -> usize {

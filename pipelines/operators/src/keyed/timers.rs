@@ -18,7 +18,7 @@ const CHUNK_TIMERS: usize = 1024;
 /// What a timer costs in memory, beside its key.
 const TIMER_BYTES: usize = 96;
 
-pub(super) struct Timers {
+pub(crate) struct Timers {
     operator: u8,
     clock: u8,
     memory: BinaryHeap<Reverse<(Timestamp, Bytes)>>,
@@ -34,7 +34,7 @@ struct Index {
 }
 
 impl Timers {
-    pub(super) fn new(operator: u8, clock: u8) -> Self {
+    pub(crate) fn new(operator: u8, clock: u8) -> Self {
         Self { operator, clock, memory: BinaryHeap::new(), bytes: 0, index: Index::default() }
     }
 
@@ -46,13 +46,13 @@ impl Timers {
         [&[self.operator, Part::Timers as u8, self.clock][..], &number.to_be_bytes()].concat()
     }
 
-    pub(super) fn set(&mut self, time: Timestamp, key: Bytes) {
+    pub(crate) fn set(&mut self, time: Timestamp, key: Bytes) {
         self.bytes += TIMER_BYTES + key.len();
         self.memory.push(Reverse((time, key)));
     }
 
     /// Removes the earliest timer, if it is before `clock`.
-    pub(super) fn pop_before(&mut self, clock: Timestamp, state: &mut State) -> Result<Option<(Timestamp, Bytes)>> {
+    pub(crate) fn pop_before(&mut self, clock: Timestamp, state: &mut State) -> Result<Option<(Timestamp, Bytes)>> {
         while let Some(&(first, number)) = self.index.chunks.first()
             && first < clock
             && self.memory.peek().is_none_or(|Reverse((time, _))| first <= *time)
@@ -70,13 +70,13 @@ impl Timers {
         Ok(self.memory.pop().map(|Reverse(timer)| timer).inspect(|(_, key)| self.bytes -= TIMER_BYTES + key.len()))
     }
 
-    pub(super) fn restore(&mut self, state: &State) -> Result<()> {
+    pub(crate) fn restore(&mut self, state: &State) -> Result<()> {
         self.index =
             state.get(Scope::Shard, &self.index_key())?.map_or(Ok(Index::default()), |it| INDEX.decode(&it))?;
         Ok(())
     }
 
-    pub(super) fn flush(&mut self, state: &mut State) -> Result<()> {
+    pub(crate) fn flush(&mut self, state: &mut State) -> Result<()> {
         let mut timers: Vec<_> = std::mem::take(&mut self.memory).into_iter().map(|Reverse(timer)| timer).collect();
         timers.sort_unstable_by_key(|(time, _)| *time);
         for chunk in timers.chunks(CHUNK_TIMERS) {
@@ -88,7 +88,7 @@ impl Timers {
         state.put(Scope::Shard, &self.index_key(), INDEX.encode(&self.index)?)
     }
 
-    pub(super) fn memory_bytes(&self) -> usize {
+    pub(crate) fn memory_bytes(&self) -> usize {
         self.bytes
     }
 }

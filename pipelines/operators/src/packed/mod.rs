@@ -80,6 +80,8 @@ enum Values<'a> {
     Null,
     /// With the first bit's place.
     Bool(&'a [u8], usize),
+    /// The usual width, for which a copy needs no call.
+    Eight(&'a [[u8; 8]]),
     /// With the width.
     Fixed(&'a [u8], usize),
     /// -0 is packed as 0, so that they are one key.
@@ -98,6 +100,7 @@ impl<'a> Column<'a> {
             (DataType::Utf8 | DataType::Binary, _) => Values::Bytes(data.buffer(0), &data.buffers()[1]),
             (DataType::List(_), _) => Values::List(data.buffer(0), Box::new(Self::of(&data.child_data()[0])?)),
             (DataType::Struct(_), _) => Values::Struct(data.child_data().iter().map(Self::of).collect::<Result<_>>()?),
+            (_, Some(8)) => Values::Eight(&data.buffers()[0].as_chunks().0[data.offset()..]),
             (_, Some(width)) => Values::Fixed(&data.buffers()[0][data.offset() * width..], width),
             (other, None) => {
                 return Err(Error::Refused(format!("a value of type {other} cannot be kept in the state")));
@@ -106,19 +109,30 @@ impl<'a> Column<'a> {
         Ok(Self { nulls: data.nulls(), values })
     }
 
+    #[inline(always)]
     fn write(&self, row: usize, out: &mut Vec<u8>) {
-        let is_null = matches!(self.values, Values::Null) || self.nulls.is_some_and(|nulls| nulls.is_null(row));
-        out.push(u8::from(!is_null));
+        match self.values {
+            _ if self.nulls.is_some_and(|nulls| nulls.is_null(row)) => out.push(0),
+            Values::Eight(values) => {
+                let [a, b, c, d, e, f, g, h] = values[row];
+                out.extend_from_slice(&[1, a, b, c, d, e, f, g, h]);
+            }
+            Values::Bytes(ends, bytes) => {
+                let [a, b, c, d] = (ends[row + 1] - ends[row]).to_le_bytes();
+                out.extend_from_slice(&[1, a, b, c, d]);
+                out.extend_from_slice(&bytes[ends[row] as usize..ends[row + 1] as usize]);
+            }
+            _ => self.write_rare(row, out),
+        }
+    }
+
+    fn write_rare(&self, row: usize, out: &mut Vec<u8>) {
+        out.push(u8::from(!matches!(self.values, Values::Null)));
         match &self.values {
-            _ if is_null => {}
-            Values::Null => {}
+            Values::Null | Values::Eight(_) | Values::Bytes(..) => {}
             Values::Bool(bits, first) => out.push(u8::from(get_bit(bits, first + row))),
             Values::Fixed(bytes, width) => out.extend_from_slice(&bytes[row * width..][..*width]),
             Values::Float(values) => out.extend_from_slice(&(values[row] + 0.0).to_le_bytes()),
-            Values::Bytes(ends, bytes) => {
-                out.extend_from_slice(&(ends[row + 1] - ends[row]).to_le_bytes());
-                out.extend_from_slice(&bytes[ends[row] as usize..ends[row + 1] as usize]);
-            }
             Values::List(ends, items) => {
                 out.extend_from_slice(&(ends[row + 1] - ends[row]).to_le_bytes());
                 (ends[row]..ends[row + 1]).for_each(|item| items.write(item as usize, out));

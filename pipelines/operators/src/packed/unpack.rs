@@ -31,6 +31,8 @@ struct Column {
 enum Values {
     Null,
     Bool(BooleanBufferBuilder),
+    /// The usual width, for which a copy needs no call.
+    Eight(Vec<u64>),
     Fixed(MutableBuffer, usize),
     Bytes(Vec<i32>, Vec<u8>),
     List(Vec<i32>, Box<Column>),
@@ -46,6 +48,7 @@ impl Column {
             (DataType::Struct(fields), _) => {
                 Values::Struct(fields.iter().map(|it| Self::new(it.data_type().clone())).collect())
             }
+            (_, Some(8)) => Values::Eight(Vec::new()),
             (_, Some(width)) => Values::Fixed(MutableBuffer::new(0), width),
             (_, None) => Values::Null,
         };
@@ -62,6 +65,8 @@ impl Column {
         match &mut self.values {
             Values::Null => {}
             Values::Bool(bits) => bits.append(is_valid && *rest.split_off_first()? != 0),
+            Values::Eight(values) if is_valid => values.push(u64::from_ne_bytes(rest.split_off(..8)?.try_into().ok()?)),
+            Values::Eight(values) => values.push(0),
             Values::Fixed(bytes, width) if is_valid => bytes.extend_from_slice(rest.split_off(..*width)?),
             Values::Fixed(bytes, width) => bytes.extend_zeros(*width),
             Values::Bytes(ends, bytes) => {
@@ -84,6 +89,7 @@ impl Column {
         let data = match self.values {
             Values::Null => data.nulls(None),
             Values::Bool(mut bits) => data.add_buffer(bits.finish().into_inner()),
+            Values::Eight(values) => data.add_buffer(Buffer::from_vec(values)),
             Values::Fixed(bytes, _) => data.add_buffer(bytes.into()),
             Values::Bytes(ends, bytes) => data.add_buffer(Buffer::from_vec(ends)).add_buffer(Buffer::from_vec(bytes)),
             Values::List(ends, items) => data.add_buffer(Buffer::from_vec(ends)).add_child_data(items.finish()?),

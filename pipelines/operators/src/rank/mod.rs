@@ -3,6 +3,7 @@
 mod first;
 mod top;
 
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use arrow::array::{Int64Array, RecordBatch};
@@ -88,6 +89,29 @@ impl Ranking {
         Self { time, types, keys, orders, followers, output: Arc::new(output) }
     }
 
+    /// Drops the rows that `limit` others of their key beat on the first column of the order alone. Most rows then need
+    /// not be packed or sorted.
+    fn contenders(&self, rows: Rows, limit: usize) -> Result<Rows> {
+        let (keys, ordered_by) = rows.batch.columns()[self.types.len()..].split_at(self.keys);
+        let mut distinct = Keys::new();
+        let numbers = distinct.number(&pack(keys, rows.len())?);
+        if distinct.len().saturating_mul(limit) > rows.len() / 4 {
+            return Ok(rows);
+        }
+        let orders = sort_keys(&ordered_by[..ordered_by.len().min(1)], &self.orders, rows.len())?;
+        let heads: Vec<_> = orders.iter().flatten().map(head).collect();
+        let mut best = vec![BinaryHeap::new(); distinct.len()];
+        for (&number, &head) in numbers.iter().zip(&heads) {
+            if best[number].len() < limit {
+                best[number].push(head);
+            } else if let Some(mut last) = best[number].peek_mut().filter(|last| head < **last) {
+                *last = head;
+            }
+        }
+        let contends = |row: &u32| Some(&heads[*row as usize]) <= best[numbers[*row as usize]].peek();
+        rows.select(&(0..rows.len() as u32).filter(contends).collect::<Vec<_>>())
+    }
+
     /// The first `limit` of `rows` for each key. No other can be among the first of all rows.
     fn parcel(&self, rows: &Rows, limit: usize) -> Result<Parcel> {
         let (own, rest) = rows.batch.columns().split_at(self.types.len());
@@ -113,5 +137,14 @@ impl Ranking {
 
     fn watermarks(&self, clock: Timestamp) -> Vec<Timestamp> {
         self.followers.iter().map(|follower| follower.of(clock)).chain([Timestamp::MIN]).collect()
+    }
+}
+
+/// The start of a sort key, as a number that never falls as the key rises.
+#[inline]
+fn head(order: &[u8]) -> u128 {
+    match order.split_first().map(|(nulls, rest)| (*nulls, rest.first_chunk())) {
+        Some((nulls, Some(word))) => u128::from(nulls) << 64 | u128::from(u64::from_be_bytes(*word)),
+        _ => (0..9).fold(0, |head, at| head << 8 | u128::from(order.get(at).copied().unwrap_or(0))),
     }
 }

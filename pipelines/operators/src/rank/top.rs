@@ -51,6 +51,7 @@ impl Keyed for Top {
             None => time.plus(Duration::from_micros(1)),
         };
         let rows = gate.admit(rows, (self.ranking.time, 0), next, context)?;
+        let rows = self.ranking.contenders(rows, self.limit)?;
         gate.parcels.push(self.ranking.parcel(&rows, self.limit)?);
         Ok(())
     }

@@ -132,6 +132,9 @@ impl Sessions {
         let numbers = Keys::new().number(keys);
         let (times, gap) = (rows::times(rows, self.time.0), self.time.1);
         let reach = |row: usize| (times[row], times[row] + gap);
+        if let Some(pieces) = one_piece_each(&numbers, reach) {
+            return (numbers, pieces);
+        }
         let mut order: Vec<_> = numbers.iter().enumerate().map(|(row, &key)| (key, reach(row), row)).collect();
         order.sort_unstable();
         let (mut of_rows, mut pieces) = (vec![0; rows.num_rows()], Vec::<(usize, i64, i64)>::new());
@@ -185,6 +188,22 @@ impl Sessions {
     fn key(&self) -> [u8; 2] {
         [self.number, Part::Operator as u8]
     }
+}
+
+/// The piece of each key, if every row touches those of its key before it. That is usual, and needs no sorting.
+fn one_piece_each(numbers: &[usize], reach: impl Fn(usize) -> (i64, i64)) -> Option<Vec<(usize, i64, i64)>> {
+    let mut pieces = Vec::new();
+    for (row, &number) in numbers.iter().enumerate() {
+        let (start, end) = reach(row);
+        match pieces.get_mut(number) {
+            None => pieces.push((row, start, end)),
+            Some((_, first, last)) if start < *last && *first < end => {
+                (*first, *last) = (start.min(*first), end.max(*last))
+            }
+            Some(_) => return None,
+        }
+    }
+    Some(pieces)
 }
 
 impl Keyed for Sessions {

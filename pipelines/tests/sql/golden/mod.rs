@@ -1,5 +1,6 @@
 //! Queries with their answers, written out.
 
+mod fan_out;
 mod json;
 mod refusals;
 mod restarts;
