@@ -23,11 +23,12 @@ const BLOCK: Format = Format { name: "block of a join's index", version: 1 };
 const BLOCK_MARKS: usize = 512;
 /// Processing waits for a merge, so stored runs grow no larger than this by merging.
 const MOST_BLOCKS: usize = 8 << 10;
-const TICK_BITS: u32 = 52;
-const ROW_BITS: u32 = 44;
+/// Enough for every microsecond of the years 1 to 9999.
+const TICK_BITS: u32 = 59;
+const ROW_BITS: u32 = RowNumber::BITS;
 
-/// From the highest bits down: 32 of a key's hash, a deadline in ticks of 64 µs, and a row's number. The first two
-/// are not exact, so what they find must be checked against the row itself.
+/// From the highest bits down: 32 of a key's hash, a deadline as a tick, and a row's number. Keys can share a
+/// hash, so what a mark finds must be checked against the row itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Mark(u128);
 
@@ -91,10 +92,10 @@ impl Mark {
     }
 }
 
-/// It never decreases as `micros` grow.
+/// Microseconds, counted from so early that none is negative.
 #[inline]
 fn tick(micros: i64) -> u64 {
-    ((micros >> 6) + (1 << (TICK_BITS - 1))).clamp(0, (1 << TICK_BITS) - 1) as u64
+    micros.saturating_add(1 << (TICK_BITS - 1)).clamp(0, (1 << TICK_BITS) - 1) as u64
 }
 
 impl Probe {
@@ -302,13 +303,12 @@ mod tests {
             let (mut rng, folder) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
             let mut state = State::open(folder.path().join("db"), Budget::new(Budget::LEAST_BYTES)).unwrap();
             let (mut index, mut rows, mut hits) = (Index::new(0, 0), Vec::<(u32, i64)>::new(), 0);
-            // Whole ticks, so that marks are exact.
-            let time = |rng: &mut fastrand::Rng, round: i64| (round * 100 + rng.i64(-2000..1000)) * 64;
+            let time = |rng: &mut fastrand::Rng, round: i64| round * 100 + rng.i64(-2000..1000);
             let mark = |(key, deadline): (u32, i64), row: usize| {
                 Mark::new(&key.to_le_bytes(), deadline, RowNumber(row as u64))
             };
             for round in 0..80 {
-                let (known, clock) = (rows.len(), (round * 100 - 2000) * 64);
+                let (known, clock) = (rows.len(), round * 100 - 2000);
                 rows.extend((0..rng.usize(..900)).map(|_| (rng.u32(..keys), time(&mut rng, round))));
                 index.add((known..rows.len()).map(|row| mark(rows[row], row)).collect());
                 index.expire(Timestamp(clock), &mut state).unwrap();
@@ -320,11 +320,11 @@ mod tests {
                 let mut asked: Vec<_> =
                     (0..20).map(|_| (rows[rng.usize(..rows.len())].0, time(&mut rng, round))).collect();
                 asked.sort_by_key(|it| mark(*it, 0));
-                let probes: Vec<_> = asked.iter().map(|it| Probe::new(mark(*it, 0), it.1..=it.1 + 64_000)).collect();
+                let probes: Vec<_> = asked.iter().map(|it| Probe::new(mark(*it, 0), it.1..=it.1 + 1_000)).collect();
                 let mut expected = Vec::new();
                 for (row, (key, deadline)) in (0..).zip(&rows) {
                     let asks =
-                        |(_, it): &(usize, &(u32, i64))| it.0 == *key && (it.1..=it.1 + 64_000).contains(deadline);
+                        |(_, it): &(usize, &(u32, i64))| it.0 == *key && (it.1..=it.1 + 1_000).contains(deadline);
                     expected.extend(asked.iter().enumerate().filter(asks).map(|(tag, _)| (RowNumber(row), tag)));
                 }
                 let mut found = index.find(&probes, expected.len(), &state).unwrap().unwrap();

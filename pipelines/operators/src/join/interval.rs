@@ -25,9 +25,10 @@ use crate::window::Follower;
 const PAIRS_BYTES: usize = 4 * STEP_BYTES;
 /// What a pair costs in memory, beside the bytes of its rows.
 const PAIR_BYTES: usize = 48;
-/// The second half of a parcel's label, whose first is the side.
-const KEYED: i64 = 0;
-const UNMATCHABLE: i64 = 1;
+/// The second half of a parcel's label, whose first is the side. For keyed rows it is how many to try together: at
+/// first all, and in the rest of a parcel about as many as fitted last time.
+const KEYED: i64 = i64::MAX;
+const UNMATCHABLE: i64 = 0;
 
 pub struct JoinSide {
     pub types: Vec<DataType>,
@@ -57,6 +58,7 @@ struct Pairs {
     rows: Vec<(usize, RowNumber)>,
     /// The other side's rows.
     others: LargeBinaryBuilder,
+    bytes: usize,
 }
 
 impl IntervalJoin {
@@ -95,20 +97,23 @@ impl IntervalJoin {
             return Ok(None);
         };
         found.sort_unstable();
-        let (mut pairs, mut bytes) = (Pairs::default(), 0);
+        let mut pairs = Pairs::default();
         for found in found.chunk_by(|one, other| one.0.page() == other.0.page()) {
             self.pages[1 - side].read(found[0].0.page(), state, |page| {
                 for &(number, probe) in found {
                     let (own, other) = (marks[probe].row().0 as usize, page.row(number)?);
-                    if bytes <= most_bytes && other.key == keys.value(own) && deadlines(own).contains(&other.deadline) {
-                        bytes += PAIR_BYTES + other.packed.len() + rows.value(own).len();
+                    if pairs.bytes <= most_bytes
+                        && other.key == keys.value(own)
+                        && deadlines(own).contains(&other.deadline)
+                    {
+                        pairs.bytes += PAIR_BYTES + other.packed.len() + rows.value(own).len();
                         pairs.rows.push((own, number));
                         pairs.others.append_value(other.packed);
                     }
                 }
                 Ok(())
             })?;
-            if bytes > most_bytes {
+            if pairs.bytes > most_bytes {
                 return Ok(None);
             }
         }
@@ -179,8 +184,9 @@ impl Keyed for IntervalJoin {
         }
         let (keys, times, rows) = (parcel.packed(0)?, parcel.times(1)?, parcel.packed(2)?);
         // Until a row is held, its number is its place in the parcel.
-        let mut marks: Vec<_> =
-            (0..keys.len()).map(|own| Mark::new(keys.value(own), times[own], RowNumber(own as u64))).collect();
+        let mut marks: Vec<_> = (0..keys.len().min(parcel.label[1] as usize))
+            .map(|own| Mark::new(keys.value(own), times[own], RowNumber(own as u64)))
+            .collect();
         marks.sort_unstable();
         let mut pairs = loop {
             if let Some(pairs) = self.pairs(side, &parcel, &marks, context.state)? {
@@ -198,7 +204,9 @@ impl Keyed for IntervalJoin {
             self.pages[side].note_match(numbers[own]);
             self.pages[1 - side].note_match(other);
         }
-        Ok((Work::on(0, Some(candidates.select(&passed)?.batch)), parcel.split_at(numbers.len()).1))
+        let label = [parcel.label[0], numbers.len() as i64 * if pairs.bytes < PAIRS_BYTES / 4 { 2 } else { 1 }];
+        let rest = parcel.split_at(numbers.len()).1.map(|rest| Parcel { label, ..rest });
+        Ok((Work::on(0, Some(candidates.select(&passed)?.batch)), rest))
     }
 
     fn fire(&mut self, clocks: &[Timestamp], draining: bool, state: &mut State) -> Result<Option<Work>> {

@@ -57,6 +57,9 @@ pub(super) struct Page<'a> {
 }
 
 impl RowNumber {
+    /// Numbers start again after this many bits, which takes a billion pages.
+    pub(super) const BITS: u32 = 37;
+
     pub(super) fn page(self) -> u64 {
         self.0 / PAGE_ROWS
     }
@@ -133,7 +136,7 @@ impl Pages {
         let page = [&[PAGE.version, self.heads.len() as u8], self.heads.as_flattened(), &self.bytes].concat();
         state.put(Scope::Shard, &self.key(Part::Pages, self.number), page)?;
         self.timers.set(Timestamp(due), Bytes::copy_from_slice(&self.number.to_be_bytes()));
-        self.number += 1;
+        self.number = (self.number + 1) % ((1 << RowNumber::BITS) / PAGE_ROWS);
         self.heads.clear();
         self.bytes.clear();
         Ok(())
