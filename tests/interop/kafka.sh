@@ -14,7 +14,8 @@ usage: kafka.sh install             install Kafka if it is missing, and print th
 --secure-port adds a SASL_SSL listener to a cluster of one. It takes PLAIN and SCRAM-SHA-256, for the user `stylus`
 with the password `secret`, and its certificate is signed by DIR/ca.pem.
 KAFKA_LOG_LEVEL is info for a node and warn for a tool, unless it is set.
-KAFKA_FOR_SPEED, if set, gives a node the full compiler and the heap of Kafka's own start script, for benchmarks.
+KAFKA_SIZING is for benchmarks. `fast` gives a JVM the full compiler and the heap of Kafka's own start script, and lets
+the kernel size a node's socket buffers. `lean` gives it a small heap.
 END
     exit 2
 }
@@ -25,6 +26,21 @@ class_path="$jars/*"
 jvm=(java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Xms64m -Xmx512m -Djava.awt.headless=true
     -Dorg.slf4j.simpleLogger.showDateTime=true -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS
     -Dorg.slf4j.simpleLogger.showShortLogName=true)
+overrides=()
+case ${KAFKA_SIZING:-} in
+fast)
+    jvm+=(-XX:TieredStopAtLevel=4 -XX:-UseSerialGC -Xmx1g)
+    # A tool's pauses delay nobody, so it gets the collector that costs least.
+    [[ ${1:-} == run ]] && jvm+=(-XX:+UseG1GC) || jvm+=(-XX:+UseParallelGC -Xms1g -XX:+UseTransparentHugePages)
+    overrides=(--override socket.send.buffer.bytes=-1 --override socket.receive.buffer.bytes=-1)
+    ;;
+lean)
+    jvm+=(-Xms16m -Xmx96m -Xmn16m)
+    export MALLOC_ARENA_MAX=1
+    ;;
+'') ;;
+*) usage ;;
+esac
 tool=("${jvm[@]}" "-Dorg.slf4j.simpleLogger.defaultLogLevel=${KAFKA_LOG_LEVEL:-warn}")
 
 copy_jars() {
@@ -157,10 +173,9 @@ format:*) format "${@:2}" ;;
 run:3)
     [[ -e $2/$3/server.properties ]] || die "$2 has no node $3. Make it with \`kafka.sh format\`."
     install
-    [[ -z ${KAFKA_FOR_SPEED:-} ]] || jvm+=(-XX:TieredStopAtLevel=4 -XX:-UseSerialGC -XX:+UseG1GC -Xmx1g)
     # The codecs unpack their libraries to the temporary folder, and a killed JVM leaves them there.
     exec "${jvm[@]}" "-Dorg.slf4j.simpleLogger.defaultLogLevel=${KAFKA_LOG_LEVEL:-info}" "-Djava.io.tmpdir=$2/$3" \
-        -cp "$class_path" kafka.Kafka "$2/$3/server.properties"
+        -cp "$class_path" kafka.Kafka "$2/$3/server.properties" "${overrides[@]}"
     ;;
 tool:*)
     install

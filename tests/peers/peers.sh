@@ -12,8 +12,8 @@ usage: peers.sh install                                    download and compile 
        peers.sh load SERVERS PREFIX FOLDER STREAM...       copy each FOLDER/STREAM.jsonl to a new topic PREFIXSTREAM
        peers.sh run ENGINE WORKLOAD SERVERS PREFIX FOLDER  become the JVM that runs a workload on those topics
 
-ENGINE is flink-rocksdb, flink-heap or streams. WORKLOAD is a folder in tests/workloads. A run warms up, prints `start`
-and `stop` around the part to be timed, and writes its rows to FOLDER/ENGINE.jsonl.
+ENGINE is flink-rocksdb, flink-heap, flink-lean or streams. WORKLOAD is a folder in tests/workloads. A run warms up,
+prints `start` and `stop` around the part to be timed, and writes its rows to FOLDER/ENGINE.jsonl.
 PEER_LOG_LEVEL is warn, unless it is set.
 END
     exit 2
@@ -40,7 +40,7 @@ install() {
 
 # become JVM_OPTIONS... CLASS ARGS...
 become() {
-    exec java -XX:+UseParallelGC -XX:+ExitOnOutOfMemoryError -XX:-UsePerfData -XX:+DisplayVMOutputToStderr \
+    exec java -XX:+ExitOnOutOfMemoryError -XX:-UsePerfData -XX:+DisplayVMOutputToStderr \
         -Xlog:disable -Xlog:all=warning:stderr -Duser.timezone=UTC -Djava.net.preferIPv4Stack=true \
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=${PEER_LOG_LEVEL:-warn}" -Dorg.slf4j.simpleLogger.showDateTime=true \
         -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS -Dorg.slf4j.simpleLogger.showShortLogName=true \
@@ -48,12 +48,17 @@ become() {
 }
 
 run() {
-    local engine=$1 workload=$2 folder heap=6g main
+    local engine=$1 workload=$2 folder main
+    local memory=(-XX:+UseParallelGC -Xms3g -Xmn1500m -Xmx6g -XX:+UseTransparentHugePages)
     [[ -d $5 ]] || die "there is no folder $5."
     folder=$(cd "$5" && pwd)
     case $engine in
-    flink-rocksdb | flink-heap)
-        [[ $engine == flink-rocksdb ]] || heap=12g
+    flink-rocksdb | flink-heap | flink-lean)
+        [[ $engine != flink-heap ]] || memory+=(-Xmx12g)
+        if [[ $engine == flink-lean ]]; then
+            memory=(-XX:+UseSerialGC -Xms96m -Xmn48m -Xmx160m)
+            export MALLOC_ARENA_MAX=1
+        fi
         workload=$here/../workloads/$workload/flink.sql main=FlinkPeer
         [[ -e $workload ]] || die "the workload $2 has no flink.sql."
         ;;
@@ -65,7 +70,7 @@ run() {
     local scratch=$folder/$engine.state
     rm -rf "$scratch" "$folder/$engine.jsonl"
     mkdir "$scratch"
-    become -Xms3g -Xmn1500m "-Xmx$heap" -XX:+UseTransparentHugePages "-Djava.io.tmpdir=$scratch" \
+    become "${memory[@]}" "-Djava.io.tmpdir=$scratch" \
         --add-opens=java.base/java.{lang,util,util.concurrent.atomic,nio,time}=ALL-UNNAMED \
         "peers.$main" "$engine" "$workload" "$3" "$4" "$folder"
 }
@@ -83,7 +88,7 @@ versions:1)
 load:[1-4]) usage ;;
 load:*)
     install streams
-    become -Xmx512m peers.Load "${@:2}"
+    become -XX:+UseParallelGC -Xmx512m peers.Load "${@:2}"
     ;;
 run:6) run "${@:2}" ;;
 *) usage ;;

@@ -23,16 +23,16 @@ final class FlinkSettings {
         // A long collection must not pass for a lost task manager.
         settings.put("heartbeat.timeout", "10 min");
         settings.put("pipeline.object-reuse", "true");
-        settings.put("taskmanager.memory.managed.size", "3 gb");
-        settings.put("taskmanager.memory.network.min", "128 mb");
-        settings.put("taskmanager.memory.network.max", "128 mb");
+        settings.put("taskmanager.memory.managed.size", isLean(run) ? "16 mb" : "3 gb");
+        settings.put("taskmanager.memory.network.min", isLean(run) ? "8 mb" : "128 mb");
+        settings.put("taskmanager.memory.network.max", isLean(run) ? "8 mb" : "128 mb");
         settings.put("table.local-time-zone", "UTC");
         settings.put("table.exec.sink.rowtime-inserter", "DISABLED");
 
         settings.put("execution.checkpointing.mode", "EXACTLY_ONCE");
         settings.put("execution.checkpointing.interval", Run.COMMIT_INTERVAL.toMillis() + " ms");
         settings.put("execution.checkpointing.dir", run.scratch().resolve(name).toUri().toString());
-        if (run.engine().equals("flink-heap")) {
+        if (run.engine().equals("flink-heap") || isLean(run)) {
             settings.put("state.backend.type", "hashmap");
         } else {
             settings.put("state.backend.type", "rocksdb");
@@ -53,6 +53,10 @@ final class FlinkSettings {
         options.put("properties.commit.offsets.on.checkpoint", "false");
         options.put("properties.register.consumer.metrics", "false");
         options.put("properties.interceptor.classes", Gate.class.getName());
+        if (isLean(run)) {
+            options.put("properties.max.partition.fetch.bytes", "1048576");
+            options.put("properties.max.poll.records", "2000");
+        }
         return options;
     }
 
@@ -65,6 +69,10 @@ final class FlinkSettings {
         options.put("sink.transaction-naming-strategy", "POOLING");
         options.put("properties.transaction.timeout.ms", Broker.TRANSACTION_TIMEOUT_MS);
         return options;
+    }
+
+    private static boolean isLean(Run run) {
+        return run.engine().equals("flink-lean");
     }
 
     private static Map<String, String> table(Run run, Map<String, String> client) {

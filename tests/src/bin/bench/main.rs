@@ -1,6 +1,8 @@
 //! `make bench`: runs each workload on Stylus and its peers, checks that they agree, and compares them.
 
 mod engine;
+mod figure;
+mod memory;
 mod options;
 mod report;
 mod rows;

@@ -12,15 +12,18 @@ pub const HELP: &str = "\
 Usage: make bench ARGS='[OPTION]... [WORKLOAD]...'
 
   --events N            events in the input (default 5000000, or 10000000 for window-sum-10m);
+                        for latency, 600000; for broker, 1500000; for scaling, 2000000 and ten times that;
                         for open-join, open rows (default 10000000)
   --keys N              distinct keys (default 100000; for hop-overlap, 1000; for window-sum-10m and recovery, 10000000)
-  --runs N              timed runs of each engine, or kills in recovery (default 5); open-join runs once
-  --peers LIST          some of flink-rocksdb,flink-heap,streams, or none (default all)
+  --runs N              timed runs of each engine, or kills in recovery (default 5); broker runs at most 3 times,
+                        and latency, idle and open-join once
+  --peers LIST          some of flink-rocksdb,flink-heap,flink-lean,streams, or none (default all)
   --keep                keep the events and the loaded log, for profiling
   --duckdb-python PATH  a Python that has DuckDB; make sets it, and without it DuckDB is left out
 
 The workloads with peers are window-sum, window-sum-10m, nexmark-q0, -q1, -q2, -q5, -q7, -q8 and -q11, log-merge and
-trending. Those of Stylus alone are open-join, hop-overlap and recovery. With none named, all of them run.
+trending. broker compares our broker with Kafka. Those of Stylus alone are latency, idle, scaling, open-join,
+hop-overlap and recovery. With none named, all of them run.
 ";
 
 #[derive(Default)]

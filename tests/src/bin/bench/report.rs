@@ -37,7 +37,7 @@ impl Series {
     }
 
     pub fn memory_mib(&self) -> Spread {
-        self.spread(Usage::memory_mib)
+        self.spread(|usage| usage.memory.peak_mib)
     }
 }
 
@@ -46,20 +46,27 @@ pub fn heading(workload: &Workload, events: u64, bytes: u64, cores: usize) {
 }
 
 pub fn table(all: &[Series], events: u64) {
-    let row = |[engine, seconds, rate, cpu, memory]: [&str; 5]| {
-        println!("{engine:<22}{seconds:>22}{rate:>12}{cpu:>13}{memory:>18}");
-    };
-    row([&format!("median of {} (range)", all[0].runs.len()), "seconds", "events/s", "CPU seconds", "peak MiB"]);
-    for series in all {
-        let (seconds, memory) = (series.seconds(), series.memory_mib());
-        row([
-            &series.engine,
-            &format!("{:.2} ({:.2}-{:.2})", seconds.median, seconds.least, seconds.most),
-            &format!("{:.0}", events as f64 / seconds.median),
-            &format!("{:.2}", series.spread(|usage| usage.cpu_seconds).median),
-            &format!("{:.0} ({:.0}-{:.0})", memory.median, memory.least, memory.most),
-        ]);
-    }
+    columns(all[0].runs.len());
+    all.iter().for_each(|series| row(series, events));
+}
+
+pub fn columns(runs: usize) {
+    line([&format!("median of {runs} (range)"), "seconds", "events/s", "CPU seconds", "peak Pss, MiB"]);
+}
+
+pub fn row(series: &Series, events: u64) {
+    let (seconds, memory) = (series.seconds(), series.memory_mib());
+    line([
+        &series.engine,
+        &format!("{:.2} ({:.2}-{:.2})", seconds.median, seconds.least, seconds.most),
+        &format!("{:.0}", events as f64 / seconds.median),
+        &format!("{:.2}", series.spread(|usage| usage.cpu_seconds).median),
+        &format!("{:.0} ({:.0}-{:.0})", memory.median, memory.least, memory.most),
+    ]);
+}
+
+fn line([engine, seconds, rate, cpu, memory]: [&str; 5]) {
+    println!("{engine:<22}{seconds:>22}{rate:>12}{cpu:>13}{memory:>18}");
 }
 
 pub fn judge(is_full_size: bool, holds: bool) -> &'static str {
@@ -77,8 +84,12 @@ pub fn ratios(all: &[Series]) {
     for peer in peers {
         println!("Speed:  {:.2}x {}", peer.seconds().median / ours.seconds().median, peer.engine);
     }
-    if let Some(worst) = ours.runs.iter().max_by(|a, b| a.memory_mib().total_cmp(&b.memory_mib())) {
+    if let Some(worst) = ours.runs.iter().map(|usage| &usage.memory).max_by(|a, b| a.peak_mib.total_cmp(&b.peak_mib)) {
         let parts: Vec<_> = worst.processes.iter().map(|peak| format!("{} {:.0}", peak.role, peak.mib)).collect();
-        println!("Memory: {:.0} MiB at worst ({})", worst.memory_mib(), parts.join(" + "));
+        println!(
+            "Memory: {:.0} MiB at worst. Each process's own peak, with shared code: {}",
+            worst.peak_mib,
+            parts.join(", ")
+        );
     }
 }

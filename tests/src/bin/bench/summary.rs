@@ -1,8 +1,7 @@
 //! The figures that span workloads, beside their targets. Pure.
 
-use std::fmt;
-
 use crate::engine::Kind;
+use crate::figure::Figure;
 use crate::report::Series;
 use crate::workload::Workload;
 
@@ -10,15 +9,6 @@ use crate::workload::Workload;
 pub struct Outcome {
     pub workload: &'static Workload,
     pub series: Vec<Series>,
-}
-
-/// A multiple by which Stylus is better.
-#[derive(Debug, PartialEq)]
-pub struct Figure {
-    what: String,
-    value: f64,
-    must_reach: f64,
-    goal: f64,
 }
 
 impl Outcome {
@@ -33,8 +23,8 @@ impl Outcome {
 /// Those that the workloads which ran can give.
 pub fn figures(outcomes: &[Outcome]) -> Vec<Figure> {
     let (mut figures, peers) = (Vec::new(), [Kind::RocksDbPeer, Kind::HeapPeer]);
-    let mut add = |what: String, value: Option<f64>, must_reach, goal| {
-        figures.extend(value.map(|value| Figure { what, value, must_reach, goal }));
+    let mut add = |what: String, value: Option<f64>, must_reach, goal: f64| {
+        figures.extend(value.map(|value| Figure::ratio(what, value, must_reach, goal)));
     };
     let seconds = |series: &Series| series.seconds().median;
     let named = |name| outcomes.iter().find(|it| it.workload.name == name);
@@ -55,14 +45,6 @@ pub fn figures(outcomes: &[Outcome]) -> Vec<Figure> {
     figures
 }
 
-impl fmt::Display for Figure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { what, value, must_reach, goal } = self;
-        let verdict = if value >= must_reach { "reached" } else { "MISSED" };
-        write!(f, "{what}: {value:.2}x; must reach {must_reach}x ({verdict}), goal {goal}x")
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -74,7 +56,7 @@ mod tests {
         let series = |(kind, seconds)| Series {
             engine: String::new(),
             kind,
-            runs: vec![Usage { seconds, cpu_seconds: 0.0, processes: Vec::new() }],
+            runs: vec![Usage { seconds, cpu_seconds: 0.0, memory: Default::default() }],
         };
         let kinds = [Kind::Stylus, Kind::RocksDbPeer, Kind::RocksDbPeer, Kind::HeapPeer];
         let workload = ALL.iter().find(|it| it.name == name).unwrap();

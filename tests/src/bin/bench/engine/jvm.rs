@@ -9,16 +9,16 @@ use std::time::Instant;
 
 use stylus_tests::Pid;
 
-use super::kafka::Kafka;
+use super::kafka::{Kafka, Sizing};
 use super::{Engine, Kind, output};
-use crate::Result;
-use crate::usage::{self, Peak, Usage};
+use crate::usage::{self, Usage};
 use crate::workload::Workload;
+use crate::{Result, memory};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/peers.sh");
 const PREFIX: &str = "in-";
 /// As the script and the command line call them.
-pub const NAMES: [&str; 3] = ["flink-rocksdb", "flink-heap", "streams"];
+pub const NAMES: [&str; 4] = ["flink-rocksdb", "flink-heap", "flink-lean", "streams"];
 
 pub struct Jvm {
     name: &'static str,
@@ -26,20 +26,28 @@ pub struct Jvm {
     kafka: Rc<Kafka>,
 }
 
-/// Those of the `wanted` peers that can do `workload`, on a broker that holds its events.
+/// Those of the `wanted` peers that can do `workload`, on brokers that hold its events.
 pub fn peers(wanted: &[&'static str], workload: &Workload, folder: &Path) -> Result<Vec<Jvm>> {
-    let names: Vec<_> = wanted.iter().copied().filter(|name| *name != "streams" || workload.has_streams).collect();
-    if names.is_empty() {
-        return Ok(Vec::new());
-    }
-    output(Command::new(SCRIPT).arg("install"))?;
-    let (versions, kafka) = (output(Command::new(SCRIPT).arg("versions"))?, Rc::new(Kafka::start(folder)?));
-    output(Command::new(SCRIPT).args(["load", &kafka.servers, PREFIX]).arg(folder).args(workload.sources))?;
-    let peer = |name: &'static str| {
-        let version = versions.lines().filter_map(|line| line.split_once(' ')).find(|(it, _)| name.starts_with(it));
-        Ok(Jvm { name, version: version.ok_or("a peer has no version")?.1.into(), kafka: kafka.clone() })
+    let sizing_of = |name| match name {
+        "flink-lean" => workload.has_lean.then_some(Sizing::Lean),
+        "streams" => workload.has_streams.then_some(Sizing::Fast),
+        _ => Some(Sizing::Fast),
     };
-    names.into_iter().map(peer).collect()
+    let mut peers = Vec::new();
+    for sizing in [Sizing::Fast, Sizing::Lean] {
+        let names: Vec<_> = wanted.iter().copied().filter(|name| sizing_of(*name) == Some(sizing)).collect();
+        if names.is_empty() {
+            continue;
+        }
+        output(Command::new(SCRIPT).arg("install"))?;
+        let (versions, kafka) = (output(Command::new(SCRIPT).arg("versions"))?, Rc::new(Kafka::start(folder, sizing)?));
+        output(Command::new(SCRIPT).args(["load", &kafka.servers, PREFIX]).arg(folder).args(workload.sources))?;
+        for name in names {
+            let version = versions.lines().filter_map(|line| line.split_once(' ')).find(|(it, _)| name.starts_with(it));
+            peers.push(Jvm { name, version: version.ok_or("a peer has no version")?.1.into(), kafka: kafka.clone() });
+        }
+    }
+    Ok(peers)
 }
 
 impl Engine for Jvm {
@@ -48,27 +56,25 @@ impl Engine for Jvm {
     }
 
     fn kind(&self) -> Kind {
-        if self.name == "flink-heap" { Kind::HeapPeer } else { Kind::RocksDbPeer }
+        if matches!(self.name, "flink-heap" | "flink-lean") { Kind::HeapPeer } else { Kind::RocksDbPeer }
     }
 
     fn run(&self, workload: &Workload, folder: &Path) -> Result<Usage> {
         let log = folder.join("last-run.log");
         let mut command = Command::new(SCRIPT);
         command.args(["run", self.name, workload.queries, &self.kafka.servers, PREFIX]).arg(folder);
-        rustix::fs::syncfs(File::open(folder)?)?;
+        usage::flush_disk(folder)?;
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log)?).spawn()?;
-        let processes = [(self.name, Pid(child.id())), ("kafka", self.kafka.pid())];
-        let cpu = || processes.iter().map(|(_, pid)| usage::cpu_seconds(*pid)).sum::<Result<f64>>();
-        let (mut start, mut timed) = (None, None);
-        for line in BufReader::new(child.stdout.take().ok_or("the peer has no output")?).lines() {
-            match (line?.as_str(), start) {
-                ("start", _) => start = Some((Instant::now(), cpu()?)),
-                ("stop", Some((began, cpu_before))) => {
-                    let seconds = began.elapsed().as_secs_f64();
-                    let processes = processes.iter().filter_map(|(role, pid)| Peak::of(role, *pid)).collect();
-                    timed = Some(Usage { seconds, cpu_seconds: cpu()? - cpu_before, processes });
-                }
-                _ => {}
+        let processes = [Pid(child.id()), self.kafka.pid()];
+        let cpu = || processes.into_iter().map(usage::cpu_seconds).sum::<Result<f64>>();
+        let mut lines = BufReader::new(child.stdout.take().ok_or("the peer has no output")?).lines();
+        let mut says = |word: &str| lines.by_ref().map_while(|line| line.ok()).any(|line| line == word);
+        let mut timed = None;
+        if says("start") {
+            let (began, cpu_before) = (Instant::now(), cpu()?);
+            let until_stop = || says("stop").then(|| (began.elapsed().as_secs_f64(), cpu()));
+            if let (Some((seconds, cpu)), memory) = memory::during(|| processes.into(), until_stop)? {
+                timed = Some(Usage { seconds, cpu_seconds: cpu? - cpu_before, memory });
             }
         }
         let status = child.wait()?;

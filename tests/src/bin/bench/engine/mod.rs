@@ -2,7 +2,7 @@
 
 mod duckdb;
 pub mod jvm;
-mod kafka;
+pub mod kafka;
 pub mod stylus;
 
 use std::path::{Path, PathBuf};
@@ -44,7 +44,7 @@ pub trait Engine {
 }
 
 /// Runs an untimed command, and returns its standard output unless that is redirected.
-fn output(command: &mut Command) -> Result<String> {
+pub fn output(command: &mut Command) -> Result<String> {
     let output = command.output().map_err(|error| format!("cannot start {command:?}: {error}"))?;
     if !output.status.success() {
         return Err(format!("{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr)).into());

@@ -1,8 +1,12 @@
-//! Work that no peer is timed on. Each checks its own answer and prints its own figures.
+//! Work that is not a query put to every engine. Each checks its own answer and prints its own figures.
 
+mod broker;
 mod hop_overlap;
+mod idle;
+mod latency;
 mod open_join;
 mod recovery;
+mod scaling;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
@@ -16,7 +20,8 @@ use crate::options::Options;
 use crate::report::Series;
 use crate::workload::input_file;
 
-pub const ALL: &[Solo] = &[open_join::SOLO, hop_overlap::SOLO, recovery::SOLO];
+pub const ALL: &[Solo] =
+    &[latency::SOLO, broker::SOLO, idle::SOLO, scaling::SOLO, open_join::SOLO, hop_overlap::SOLO, recovery::SOLO];
 
 /// 2025-01-01T00:00:00Z.
 const START_MS: u64 = 1_735_689_600_000;

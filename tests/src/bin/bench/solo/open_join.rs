@@ -44,7 +44,7 @@ fn run(bench: &Bench<'_>) -> Result<()> {
     let series = bench.measure("Stylus", &pipeline(), 1, || check(bench, orders, payments))?;
     println!("It gave {payments} rows with a match and {} with none.\n", orders - payments);
 
-    let peaks = series.runs.iter().flat_map(|usage| &usage.processes).filter(|peak| peak.role == "node");
+    let peaks = series.runs.iter().flat_map(|usage| &usage.memory.processes).filter(|peak| peak.role == "node");
     let mib = peaks.map(|peak| peak.mib).reduce(f64::max).ok_or("the node ended before its memory was sampled")?;
     report::table(&[series], orders + payments);
     let verdict = report::judge(orders == FULL_ORDERS, mib < f64::from(MEMORY_MIB));

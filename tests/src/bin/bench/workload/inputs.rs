@@ -11,7 +11,7 @@ use nexmark::config::NexmarkConfig;
 use nexmark::event::{Event, EventType};
 use stylus_tests::examples::log_merge::Searches;
 use stylus_tests::examples::{MINUTE, trending};
-use stylus_tests::traffic::Traffic;
+use stylus_tests::traffic::{Request, Traffic};
 
 use super::{Size, input_file};
 
@@ -25,12 +25,20 @@ const DISORDER: TimeDelta = TimeDelta::seconds(2);
 const EXAMPLE_SPAN: i64 = 50 * MINUTE;
 
 pub fn requests(size: Size, folder: &Path) -> io::Result<u64> {
+    write(folder, "requests", paced_requests(size, size.events))
+}
+
+/// At the pace of the full-size [`requests`], for as long as it takes.
+pub fn steady_requests(size: Size) -> impl Iterator<Item = Request> {
+    paced_requests(size, Size::FULL.events)
+}
+
+fn paced_requests(size: Size, events_per_span: u64) -> impl Iterator<Item = Request> {
     let mut traffic = Traffic::new(SEED, size.keys, DISORDER);
     // The log starts a little in, so that no straggler falls before the first window.
     let first = DateTime::UNIX_EPOCH + START + DISORDER;
-    let gap_ms = (TRAFFIC_SPAN - DISORDER).num_milliseconds() as f64 / size.events as f64;
-    let request = |index| traffic.request(first + TimeDelta::milliseconds((index as f64 * gap_ms) as i64));
-    write(folder, "requests", (0..size.events).map(request))
+    let gap_ms = (TRAFFIC_SPAN - DISORDER).num_milliseconds() as f64 / events_per_span as f64;
+    (0..size.events).map(move |index| traffic.request(first + TimeDelta::milliseconds((index as f64 * gap_ms) as i64)))
 }
 
 pub fn bids(size: Size, folder: &Path) -> io::Result<u64> {
@@ -74,7 +82,7 @@ fn nexmark(kind: EventType, events: u64) -> impl Iterator<Item = String> {
     EventGenerator::new(config).with_type_filter(kind).take(events as usize).flat_map(line)
 }
 
-fn write(folder: &Path, stream: &str, records: impl IntoIterator<Item = impl Display>) -> io::Result<u64> {
+pub fn write(folder: &Path, stream: &str, records: impl IntoIterator<Item = impl Display>) -> io::Result<u64> {
     let (mut file, mut count) = (BufWriter::new(File::create(folder.join(input_file(stream)))?), 0);
     for record in records {
         writeln!(file, "{record}")?;

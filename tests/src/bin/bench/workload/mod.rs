@@ -1,6 +1,6 @@
 //! The work that is timed. Each workload's queries, one for each engine, are in its folder in `tests/workloads`.
 
-mod inputs;
+pub mod inputs;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,10 +16,10 @@ pub const ALL: &[Workload] = &[
     Workload::new("nexmark-q8", &["person", "auction"], inputs::people_and_auctions),
     Workload::new("nexmark-q11", &["bid"], inputs::bids),
     Workload::new("log-merge", &["queries", "clicks"], inputs::searches).with_streams(),
-    Workload { results: "ranker", ..Workload::new("trending", &["pages", "events"], inputs::posts) },
+    Workload { results: "ranker", has_lean: true, ..Workload::new("trending", &["pages", "events"], inputs::posts) },
 ];
 
-const WINDOW_SUM: Workload = Workload::new("window-sum", &["requests"], inputs::requests).with_streams();
+pub const WINDOW_SUM: Workload = Workload::new("window-sum", &["requests"], inputs::requests).with_streams();
 
 /// One question, put to each engine in its own words.
 pub struct Workload {
@@ -36,6 +36,8 @@ pub struct Workload {
     pub is_stateful: bool,
     /// It has been written for Kafka Streams too.
     pub has_streams: bool,
+    /// The memory of `flink-lean` has been cut to fit it.
+    pub has_lean: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,7 +57,17 @@ impl Workload {
         generate: fn(Size, &Path) -> io::Result<u64>,
     ) -> Self {
         let (results, full) = ("results", Size::FULL);
-        Self { name, queries: name, sources, generate, results, full, is_stateful: true, has_streams: false }
+        Self {
+            name,
+            queries: name,
+            sources,
+            generate,
+            results,
+            full,
+            is_stateful: true,
+            has_streams: false,
+            has_lean: false,
+        }
     }
 
     const fn stateless(self) -> Self {
