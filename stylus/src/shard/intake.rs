@@ -1,4 +1,4 @@
-//! Fetches ahead of processing, within a byte budget, and hands on a step whenever there is room.
+//! Fetches ahead of processing, within a byte budget, and hands on a step whenever it would not just wait in a queue.
 //! Every partition has a long poll of its own, so one that is slow or empty delays no other.
 
 use std::collections::BTreeMap;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::{BoxFuture, try_join_all};
 use futures::stream::FuturesUnordered;
+use stylus_client::limits::BATCH_TARGET_BYTES;
 use stylus_client::protocol::{Fetch, Fetched, PartitionId};
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -16,7 +17,7 @@ use super::engine::Cut;
 use super::lane::Lane;
 use super::{Owner, Shard};
 use crate::drain::Drain;
-use crate::journal::{Entry, Place};
+use crate::journal::{Entry, Place, StepNumber};
 use crate::node::Origin;
 use crate::{Offset, Result, Timestamp, log, time};
 
@@ -68,6 +69,7 @@ pub(super) async fn run(
     owner: &Owner,
     last: &Entry,
     times: watch::Receiver<Times>,
+    mut acknowledged: watch::Receiver<StepNumber>,
     cuts: mpsc::Sender<Cut>,
     stop: impl Future<Output = ()>,
 ) -> Result<Option<stylus_client::Error>> {
@@ -85,6 +87,9 @@ pub(super) async fn run(
     let mut may_cut = false;
     // Set while the log's least time between steps has not passed.
     let mut resting: Option<Instant> = None;
+    // Set from a cut until the next commit. A small step that was cut meanwhile would only wait behind that one, and
+    // what came after it would wait for both.
+    let mut is_committing = false;
     loop {
         let lanes = &intake.cutter.lanes;
         if let Some((_, hole)) = intake.holes.iter().find(|(it, _)| lanes[**it].fetched() == lanes[**it].place.to) {
@@ -92,6 +97,7 @@ pub(super) async fn run(
         }
         intake.ask();
         resting = resting.filter(|_| !intake.is_full());
+        is_committing &= !intake.has_bulk();
         tokio::select! {
             biased;
             () = &mut stop => return Ok(None),
@@ -103,7 +109,8 @@ pub(super) async fn run(
             () = async { tokio::time::sleep_until(resting.unwrap_or_else(Instant::now)).await }, if resting.is_some() => {
                 resting = None;
             }
-            room = cuts.reserve(), if may_cut && resting.is_none() => {
+            _ = acknowledged.changed(), if is_committing => is_committing = false,
+            room = cuts.reserve(), if may_cut && resting.is_none() && !is_committing => {
                 let Ok(room) = room else { return Ok(None) };
                 let held = tokio::select! {
                     biased;
@@ -113,6 +120,8 @@ pub(super) async fn run(
                 let cut = intake.cut(&times.borrow());
                 may_cut = cut.is_some() || !held.is_empty();
                 if let Some(cut) = cut {
+                    acknowledged.mark_unchanged();
+                    is_committing = true;
                     room.send(cut);
                     resting = Some(shard.log.least_step()).filter(|it| !it.is_zero()).map(|it| Instant::now() + it);
                 }
@@ -146,6 +155,11 @@ impl<'a> Intake<'a> {
     fn is_full(&self) -> bool {
         let queued = || self.cutter.lanes.iter().map(Lane::queued_bytes);
         queued().any(|bytes| bytes >= self.lane_bytes()) || queued().sum::<usize>() >= self.shard.budget.step_bytes()
+    }
+
+    /// Whether so much waits that it pays to work on it while the last step is being committed.
+    fn has_bulk(&self) -> bool {
+        self.is_full() || self.cutter.lanes.iter().map(Lane::queued_bytes).sum::<usize>() >= BATCH_TARGET_BYTES
     }
 
     /// Starts every fetch that there is room for.

@@ -6,8 +6,9 @@
 //!  cuts steps) core)       └─▶ save ◀──┘ ──▶ upload
 //! ```
 //!
-//! Intake cuts a step whenever the queue has room, from whatever has arrived, so steps are small when
-//! traffic is light and large under backlog. Nothing before `save` ever waits for it or for `upload`.
+//! Intake cuts a step from whatever has arrived. When traffic is light, steps are small and go one at a time.
+//! Under backlog they are large, and one is cut whenever the queue has room. Nothing
+//! before `save` ever waits for it or for `upload`.
 //! To stop, intake ends, and each later stage finishes its queue and ends in turn.
 
 mod cadence;
@@ -166,7 +167,7 @@ impl Owner {
         let (times_in, times) = watch::channel(last.times.clone());
         self.shard.metrics.set_running();
         let (hole, ..) = tokio::try_join!(
-            intake::run(self, &last, times, cuts_in, stop),
+            intake::run(self, &last, times, acknowledged.clone(), cuts_in, stop),
             steps::process(self, engine, saved_step, cuts, times_in, commits_in, saves_in),
             steps::commit(self, commits, acknowledge),
             keeper::save(self, saves, acknowledged, publish),
