@@ -30,6 +30,9 @@ pub const GROUP_BYTES: usize = 16 << 20;
 pub const GROUP_COPY_BYTES: u64 = 8 << 20;
 /// The most groups in the write-ahead log. Replaying tiny ones costs by their number, not their size.
 pub const WAL_GROUPS: usize = 4096;
+/// A segment that takes small runs is sent to the disk each time it has grown by this much. Writes wait while the
+/// write-ahead log is replaced, and this leaves little to sync then.
+pub const WRITE_BEHIND_BYTES: u64 = 256 << 10;
 /// Retention never makes segments smaller than this.
 pub const LEAST_SEGMENT_BYTES: u64 = 4 << 10;
 /// The largest segment or write-ahead log. Each is read whole, by a salvage or a start.
@@ -41,6 +44,10 @@ pub const MOST_SEGMENT_BYTES: u64 = FILE_BYTES / 2;
 pub const OPEN_FILES: usize = 128;
 /// The segments whose index stays in memory.
 pub const INDEXES: usize = 8192;
+/// A fetch of no more than this, all of it appended within [`FRESH`], is answered without a thread of its own.
+pub const FRESH_BYTES: u64 = 64 << 10;
+/// What was written this recently is still in the page cache.
+pub const FRESH: Duration = Duration::from_secs(1);
 /// The bytes of fetch buffers kept for reuse.
 pub const SPARE_BUFFER_BYTES: usize = 12 << 20;
 

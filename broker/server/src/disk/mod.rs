@@ -40,6 +40,8 @@ pub trait File: Send + Sync {
     fn write(&self, position: u64, parts: &[&[u8]]) -> io::Result<()>;
     /// Cuts the file to `size` bytes.
     fn truncate(&self, size: u64) -> io::Result<()>;
+    /// Sets the disk to work on its bytes, without waiting. It promises nothing, but shortens the next sync.
+    fn start_sync(&self) {}
     /// Makes its bytes durable. After a failure they may be lost even if another call succeeds.
     fn sync(&self) -> io::Result<()>;
 }

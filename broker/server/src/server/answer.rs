@@ -105,6 +105,10 @@ impl Answerer {
         }
         let own_turn = self.reads.clone().acquire_owned().await.ok()?;
         let turns = [own_turn, self.shared.reads.clone().acquire_owned().await.ok()?];
+        // For a reader that keeps up, waking a thread would cost more than the read.
+        if matches!(&request, Request::Fetch(fetch) if self.shared.view.is_at_hand(fetch)) {
+            return Answer::new(id, look_up(&self.shared.view, request), Some(turns)).ok();
+        }
         let (view, blocking) = (self.shared.view.clone(), self.shared.writer.blocking);
         blocking.spawn(move || Answer::new(id, look_up(&view, request), Some(turns))).await.ok()?.ok()
     }

@@ -97,6 +97,9 @@ impl Writer {
                 let _ = caller.reply.send(outcome);
             }
             self.bells.ring(&targets);
+            if let Some(litter) = self.store.lock().as_mut().and_then(Store::take_litter) {
+                self.blocking.spawn(move || drop(litter));
+            }
         }
     }
 

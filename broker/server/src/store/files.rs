@@ -163,6 +163,10 @@ impl Handle {
         self.file.truncate(size).map_err(|cause| self.failed("truncate", &cause))
     }
 
+    pub fn start_sync(&self) {
+        self.file.start_sync();
+    }
+
     pub fn sync(&self) -> Result<(), Error> {
         self.file.sync().map_err(|cause| self.failed("sync", &cause))
     }

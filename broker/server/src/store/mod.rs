@@ -111,6 +111,8 @@ pub struct Store {
     view: Arc<View>,
     files: Arc<Files>,
     wal: Wal,
+    /// The one that it replaced, until that is taken or the next work begins.
+    old_wal: Option<Wal>,
     reserve: Reserve,
     /// Whether the last records found no room. It only keeps the messages few.
     is_full: bool,
@@ -138,8 +140,21 @@ impl Store {
         };
         let view = Arc::new(View::new(catalog.clone(), files.clone(), clock.clone()));
         let has_unsynced_names = !unsynced.is_empty();
-        let (is_full, failure) = (false, None);
-        Ok(Self { catalog, view, files, wal, reserve, is_full, clock, options, unsynced, has_unsynced_names, failure })
+        let (old_wal, is_full, failure) = (None, false, None);
+        Ok(Self {
+            catalog,
+            view,
+            files,
+            wal,
+            old_wal,
+            reserve,
+            is_full,
+            clock,
+            options,
+            unsynced,
+            has_unsynced_names,
+            failure,
+        })
     }
 
     /// The durable part of the log, for any number of threads to read.
@@ -155,6 +170,11 @@ impl Store {
             Err(Error::Full { .. }) => writes.into_iter().map(|write| store.write_alone(write)).collect(),
             outcomes => outcomes,
         })
+    }
+
+    /// A file that has just lost its name. Dropping it frees its space, which can take far longer than a commit.
+    pub(crate) fn take_litter(&mut self) -> Option<impl Send + use<>> {
+        self.old_wal.take()
     }
 
     /// Applies retention, and makes the mark durable if no group has since.
@@ -186,6 +206,7 @@ impl Store {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
+        self.old_wal = None;
         work(self).inspect_err(|error| self.failure = Some(error.clone()))
     }
 
@@ -265,7 +286,12 @@ impl Store {
                 copied_bytes += place.bytes;
                 copies.push(place.clone());
                 body.extend(run.parts());
+                if place.position % limits::WRITE_BEHIND_BYTES + place.bytes >= limits::WRITE_BEHIND_BYTES {
+                    file.start_sync();
+                }
             } else {
+                // The disk takes this run while the next is copied.
+                file.start_sync();
                 direct.push(&place.file);
             }
         }
@@ -293,6 +319,9 @@ impl Store {
 
     /// Makes all that the write-ahead log protects durable in its own place, deletions too, and begins another.
     fn roll(&mut self) -> Result<(), Error> {
+        for name in &self.unsynced {
+            self.files.segment(name)?.start_sync();
+        }
         for name in std::mem::take(&mut self.unsynced) {
             self.files.segment(&name)?.sync()?;
         }
@@ -301,7 +330,7 @@ impl Store {
         match Wal::create(&self.files, &self.catalog) {
             // The old one still holds everything, and the next group tries again.
             Err(Error::Full { .. }) => {}
-            wal => self.wal = wal?,
+            wal => self.old_wal = Some(std::mem::replace(&mut self.wal, wal?)),
         }
         Ok(())
     }

@@ -149,6 +149,17 @@ impl View {
         self.catalog.read().partition(&fetch.from).is_ok_and(|(_, partition)| partition.end == fetch.offset)
     }
 
+    /// Whether a fetch would find nothing, or only a little that has just been written, and so not wait for the disk.
+    pub fn is_at_hand(&self, fetch: &Fetch) -> bool {
+        let Ok((Some(Source { file, segment }), read)) = self.locate(fetch) else { return self.is_at_end(fetch) };
+        let start = self.indexes.lock().get(&file).and_then(|index| index.nearest(|it| it.offset == fetch.offset));
+        start.is_some_and(|start| {
+            segment.end == read.end
+                && segment.bytes.saturating_sub(start.position) <= limits::FRESH_BYTES
+                && self.clock.now().since(start.newest) <= limits::FRESH
+        })
+    }
+
     /// Reads from one segment, without waiting.
     pub fn fetch(&self, fetch: &Fetch) -> Result<Read, Error> {
         let (source, read) = self.locate(fetch)?;
