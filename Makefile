@@ -41,8 +41,8 @@ bench: build ## Measure throughput and memory beside Flink, Kafka Streams and Du
 
 QUICK := window-sum nexmark-q1 nexmark-q5 nexmark-q7 nexmark-q8 nexmark-q11 log-merge trending
 
-bench-quick: build ## Measure Stylus alone on small inputs, in about a minute
-	@"$(BIN)/bench" --peers none --events 500000 --runs 3 $(QUICK)
+bench-quick: build ## Measure Stylus alone on small inputs, in under a minute
+	@"$(BIN)/bench" --peers none --events 350000 --runs 3 $(QUICK)
 
 bench-lessons: build ## Measure how sources are fetched and split, and how well watermarks are estimated
 	@"$(BIN)/lessons"

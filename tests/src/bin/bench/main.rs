@@ -100,17 +100,18 @@ fn compare(workload: &Workload, engines: &[Box<dyn Engine>], runs: usize, folder
         engine.prepare(workload, folder)?;
         all.push(Series { engine: engine.name(), kind: engine.kind(), runs: Vec::new() });
     }
-    let mut first = None;
+    let mut first: Option<rows::Rows> = None;
     // The engines take turns, so that a slow spell of the machine falls on all of them.
     for run in 1..=runs {
         for (engine, series) in engines.iter().zip(&mut all) {
             let usage = engine.run(workload, folder)?;
             eprintln!("  run {run} of {runs}: {} took {:.2} s", series.engine, usage.seconds);
             series.runs.push(usage);
-            let rows = rows::Rows::read(&series.engine, &engine.results(workload, folder)?)?;
+            let path = engine.results(workload, folder)?;
             match &first {
-                Some(first) => rows.ensure_same(first)?,
-                None => first = Some(rows),
+                Some(first) if first.are_spelt_as(&path)? => {}
+                Some(first) => rows::Rows::read(&series.engine, &path)?.ensure_same(first)?,
+                None => first = Some(rows::Rows::read(&series.engine, &path)?),
             }
         }
     }

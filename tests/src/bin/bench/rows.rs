@@ -7,12 +7,14 @@ use std::path::Path;
 
 use chrono::{DateTime, NaiveDateTime, Utc};
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Result;
 
 pub struct Rows {
     engine: String,
     sorted: Vec<String>,
+    digest: u128,
 }
 
 impl Rows {
@@ -23,7 +25,12 @@ impl Rows {
             return Err(format!("{engine} gave no rows").into());
         }
         sorted.sort_unstable();
-        Ok(Self { engine: engine.to_owned(), sorted })
+        Ok(Self { engine: engine.to_owned(), sorted, digest: digest(path)? })
+    }
+
+    /// Whether a file has the very lines that these were read from, in any order. It is far quicker than reading it.
+    pub fn are_spelt_as(&self, path: &Path) -> Result<bool> {
+        Ok(digest(path)? == self.digest)
     }
 
     pub fn count(&self) -> usize {
@@ -40,6 +47,11 @@ impl Rows {
         Err(format!("the answers differ, first at sorted row {}:\n{}\n{}", at + 1, describe(other), describe(self))
             .into())
     }
+}
+
+fn digest(path: &Path) -> Result<u128> {
+    let mut lines = BufReader::new(File::open(path)?).split(b'\n');
+    lines.try_fold(0_u128, |sum, line| Ok(sum.wrapping_add(xxh3_128(&line?))))
 }
 
 fn canonical(line: &str) -> Result<String> {
@@ -78,6 +90,7 @@ mod tests {
         let [one, two, three] = [r#"{"n":1}"#, r#"{"n":2}"#, r#"{"n":3}"#];
         for other in [&[one, three][..], &[one], &[one, two, two]] {
             assert!(rows(&[one, two]).ensure_same(&rows(other)).is_err(), "{other:?}");
+            assert_ne!(rows(&[one, two]).digest, rows(other).digest, "{other:?}");
         }
     }
 }
