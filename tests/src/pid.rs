@@ -33,11 +33,6 @@ impl Pid {
         line.split_terminator('\0').skip(1).collect::<Vec<_>>().join(" ")
     }
 
-    /// The most memory that it has had resident, code included.
-    pub fn peak_memory_bytes(self) -> Option<u64> {
-        Some(self.status("VmHWM")?.strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
-    }
-
     fn status(self, field: &str) -> Option<String> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0)).ok()?;
         status.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
