@@ -1,5 +1,6 @@
 //! The spellings of time.
 
+use stylus::codec::dates::formats_for;
 use stylus::codec::timestamp::{Spelling, Unit, rfc3339};
 
 fn read(spelling: &Spelling, text: &str) -> String {
@@ -39,5 +40,44 @@ fn changes_of_clocks_are_read_alike_with_and_without_a_format() {
         let spelling = Spelling { format, zone: Some(chrono_tz::America::Chicago), unit: None };
         assert_eq!(read(&spelling, "2025-11-02 01:30:00"), "2025-11-02T06:30:00Z");
         assert_eq!(read(&spelling, "2025-03-09 02:30:00"), "2025-03-09T08:30:00Z");
+    }
+}
+
+#[test]
+fn dates_that_mean_the_same_to_everyone_need_no_format() {
+    for text in [
+        "2024/02/01 15:04:05",
+        "2024.02.01 15:04:05",
+        "01.02.2024 15:04:05",
+        "1.2.2024, 15:04:05",
+        "20240201T150405Z",
+        "2024-02-01 15:04:05,000",
+        "2024-02-01 3:04:05 PM",
+        "1 Feb 2024 15:04:05",
+        "01-FEB-2024 15:04:05",
+        "February 1, 2024 3:04:05 pm",
+        "01/Feb/2024:16:04:05 +0100",
+        "Thu, 01 Feb 2024 15:04:05 GMT",
+    ] {
+        assert_eq!(read(&Spelling::default(), text), "2024-02-01T15:04:05Z", "{text}");
+    }
+    let paris = Spelling { zone: Some(chrono_tz::Europe::Paris), ..Spelling::default() };
+    assert_eq!(read(&paris, "1 Feb 2024"), "2024-01-31T23:00:00Z");
+    assert_eq!(read(&paris, "2024/02/01 15:04 UTC"), "2024-02-01T15:04:00Z");
+}
+
+#[test]
+fn a_day_and_a_month_in_numbers_are_never_guessed() {
+    for (text, formats) in [
+        ("01/02/2024", &["%d/%m/%Y", "%m/%d/%Y"][..]),
+        ("01/02/24 10:00", &["%d/%m/%y %H:%M", "%m/%d/%y %H:%M"]),
+        ("31-01-2024", &["%d-%m-%Y"]),
+        ("1/31/2024 3:04 PM", &["%m/%d/%Y %I:%M %p"]),
+        ("01.02.24", &["%d.%m.%y"]),
+        ("31/31/2024", &[]),
+        ("1 Feb 2024 15:04 EST", &[]),
+    ] {
+        assert_eq!(read(&Spelling::default(), text), "none", "{text}");
+        assert_eq!(formats_for(text), formats, "{text}");
     }
 }

@@ -1,6 +1,7 @@
 //! Between records in the log and columns in memory.
 
 pub mod columnar;
+pub mod dates;
 pub(crate) mod decode;
 pub(crate) mod encode;
 mod field;

@@ -16,7 +16,8 @@ const RANGE: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999
 const ISO_FORMATS: [&str; 4] =
     ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f %#z", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M %#z"];
 
-/// How a column's timestamps are written. The default takes ISO 8601 and numbers since 1970.
+/// How a column's timestamps are written. The default takes ISO 8601, numbers since 1970, and
+/// [other dates](super::dates) that can be read in only one way.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Spelling {
     /// A `strftime` pattern, in place of ISO 8601.
@@ -75,7 +76,7 @@ impl Spelling {
             None if text.as_bytes().get(4) == Some(&b'-') => self.iso(text),
             None => self.number(text),
         };
-        micros.filter(|micros| RANGE.contains(micros)).map(Timestamp)
+        micros.filter(|micros| RANGE.contains(micros)).map(Timestamp).or_else(|| super::dates::parse(self, text))
     }
 
     fn number(&self, text: &str) -> Option<i64> {
