@@ -36,6 +36,8 @@ pub(crate) struct Common {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Write a first pipeline file, with the columns of a sample
+    Init(Init),
     /// Validate the pipeline file and print its graph
     Check,
     /// Start the broker and every shard, each as a process that is restarted alone
@@ -46,9 +48,9 @@ pub(crate) enum Command {
     Node(Node),
     /// Serve the lag metrics of a pipeline on Kafka, as a service
     Monitor(Http),
-    /// Append JSON Lines to a stream; exits 0 once all are durable
+    /// Append files to a stream; exits 0 once all their records are durable
     Produce(Produce),
-    /// Print a stream as JSON Lines
+    /// Print a stream: as a table on a terminal, and otherwise as JSON Lines
     Consume(Consume),
     /// Show each shard's lag, watermark, rejects and checkpoint age
     Status(Status),
@@ -63,8 +65,14 @@ pub(crate) enum Command {
 }
 
 #[derive(Args)]
+pub(crate) struct Init {
+    /// A file of the data, in any format that `produce` takes; `-` reads standard input
+    pub(crate) sample: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub(crate) struct Run {
-    /// Load a file into a stream; what an earlier run loaded is not loaded again
+    /// Load a file, a folder or a glob into a stream; what an earlier run loaded is not loaded again
     #[arg(long, value_name = "STREAM=FILE", value_parser = binding)]
     pub(crate) input: Vec<Binding>,
     /// Keep a whole stream in a file, each record once
@@ -128,7 +136,7 @@ pub(crate) struct Node {
 pub(crate) struct Produce {
     /// A source stream
     pub(crate) stream: String,
-    /// Files of JSON Lines; `-` or none reads standard input
+    /// Files, folders or globs of JSON, CSV, MessagePack or text, compressed or not; `-` or none reads standard input
     #[arg(value_name = "FILE")]
     pub(crate) files: Vec<PathBuf>,
 }
@@ -143,6 +151,12 @@ pub(crate) struct Consume {
     /// Keep printing records as they are appended
     #[arg(long)]
     pub(crate) follow: bool,
+    /// Print JSON Lines, even on a terminal
+    #[arg(long, conflicts_with = "table")]
+    pub(crate) json: bool,
+    /// Print a table, even into a pipe or a file
+    #[arg(long)]
+    pub(crate) table: bool,
 }
 
 #[derive(Args)]

@@ -29,8 +29,12 @@ pub fn main() -> ! {
 }
 
 async fn dispatch(Cli { common, command }: Cli) -> anyhow::Result<()> {
+    if let Command::Init(options) = &command {
+        return commands::init::run(common.file, options);
+    }
     let project = project::Project::open(common)?;
     match command {
+        Command::Init(_) => unreachable!("it has no project to open"),
         Command::Check => commands::check::run(&project),
         Command::Run(options) => run::run(&project, options).await,
         Command::Broker(options) => commands::broker::run(&project, options).await,

@@ -22,7 +22,7 @@ use crate::data::Data;
 use crate::exit::usage;
 use crate::{connect, kafka};
 
-const DEFAULT_FILE: &str = "pipeline.toml";
+pub(crate) const DEFAULT_FILE: &str = "pipeline.toml";
 
 pub(crate) struct Project {
     pub(crate) file: PathBuf,

@@ -1,23 +1,35 @@
 //! `stylus consume`.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 
 use anyhow::Context;
 use stylus::{Offset, log};
 use stylus_client::protocol::{PartitionId, StreamConfig, StreamInfo};
+use tokio::io::Interest;
+use tokio::net::unix::pipe;
 
 use crate::cli::{self, Start};
 use crate::connect;
 use crate::connect::Link;
 use crate::project::Project;
+use crate::transfer::grid::Grid;
 use crate::transfer::tail::Tail;
 
 pub(crate) async fn run(project: &Project, options: cli::Consume) -> anyhow::Result<()> {
     let declared = project.pipeline.as_ref().map(|_| project.stream(&options.stream)).transpose()?;
     let outcome = if options.follow {
-        // Opening the log here would keep a broker from ever starting.
-        let home = connect::service(project).await?;
-        consume(connect::of_stream(project, &options.stream, &home, false)?, declared, &options).await
+        let follow = async {
+            // Opening the log here would keep a broker from ever starting.
+            let home = connect::service(project).await?;
+            consume(connect::of_stream(project, &options.stream, &home, false)?, declared, &options).await
+        };
+        tokio::select! {
+            outcome = follow => outcome,
+            Some(()) = pipe_closed() => Ok(()),
+        }
     } else {
         connect::with_stream(project, &options.stream, async |log| consume(log, declared, &options).await).await
     };
@@ -38,7 +50,9 @@ async fn consume(log: Link, declared: Option<StreamConfig>, options: &cli::Consu
     };
     let offsets = offsets(&log, &stream, options.from).await?;
     let mut tail = Tail::new(log, stream.config.name.clone(), offsets);
-    let print = |lines: Vec<u8>| {
+    let mut grid = (options.table || !options.json && io::stdout().is_terminal()).then(Grid::default);
+    let mut print = |lines: Vec<u8>| {
+        let lines = grid.as_mut().map(|grid| grid.render(&lines).into_bytes()).unwrap_or(lines);
         let mut out = io::stdout().lock();
         out.write_all(&lines).and_then(|()| out.flush()).context("cannot print")
     };
@@ -51,6 +65,17 @@ async fn consume(log: Link, declared: Option<StreamConfig>, options: &cli::Consu
     loop {
         print(tail.wait().await?)?;
     }
+}
+
+/// Resolves when standard output has no more readers, which a follower of a quiet stream would not learn by
+/// writing. None if it is not a pipe.
+async fn pipe_closed() -> Option<()> {
+    let out = File::from(io::stdout().as_fd().try_clone_to_owned().ok()?);
+    out.metadata().ok().filter(|kind| kind.file_type().is_fifo())?;
+    // It is never written through, so it can stay blocking.
+    let pipe = pipe::Sender::from_file_unchecked(out).ok()?;
+    while !pipe.ready(Interest::ERROR).await.ok()?.is_error() {}
+    Some(())
 }
 
 async fn offsets(log: &Link, stream: &StreamInfo, from: Start) -> anyhow::Result<Vec<Offset>> {

@@ -5,6 +5,7 @@ pub(crate) mod check;
 pub(crate) mod checkpoints;
 pub(crate) mod consume;
 pub(crate) mod forget;
+pub(crate) mod init;
 pub(crate) mod monitor;
 pub(crate) mod node;
 pub(crate) mod produce;

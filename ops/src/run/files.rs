@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use stylus_client::protocol::StreamConfig;
+use stylus_formats::Target;
 use stylus_pipelines::file::Source;
 use tokio::task::JoinSet;
 
@@ -13,12 +14,13 @@ use crate::connect::Link;
 use crate::exit::usage;
 use crate::monitor::table::count;
 use crate::project::Project;
-use crate::transfer::load::{Loader, Origin};
+use crate::transfer::load::{Input, Loader};
 use crate::transfer::mirror::Mirror;
+use crate::transfer::origin::Origin;
 
 pub(super) struct Files<'a> {
     /// A stream's files are loaded in the order given.
-    inputs: Vec<(&'a Source, Vec<Origin>)>,
+    inputs: Vec<(&'a Source, Vec<Input>)>,
     /// Each with its name in the file.
     outputs: Vec<(String, StreamConfig, PathBuf)>,
     drain: bool,
@@ -29,15 +31,17 @@ impl<'a> Files<'a> {
     pub(super) fn check(project: &'a Project, options: &cli::Run) -> anyhow::Result<Self> {
         let mut files = Self { inputs: Vec::new(), outputs: Vec::new(), drain: options.drain };
         for Binding { stream, path } in &options.input {
-            let (source, origin) = (project.source(stream)?, Origin::check(path)?);
+            let source = project.source(stream)?;
+            let inputs = Input::check(path, &source.into())?;
             match files.inputs.iter_mut().find(|(known, _)| known.name == source.name) {
-                Some((_, origins)) => origins.push(origin),
-                None => files.inputs.push((source, vec![origin])),
+                Some((_, earlier)) => earlier.extend(inputs),
+                None => files.inputs.push((source, inputs)),
             }
         }
         for Binding { stream, path } in &options.output {
             let config = project.stream(stream)?;
-            let inputs = options.input.iter().map(|input| &input.path).chain([&project.file]);
+            let inputs = files.inputs.iter().flat_map(|(_, inputs)| inputs).filter_map(|input| input.origin.file());
+            let inputs = inputs.chain([&project.file]);
             if inputs.chain(files.outputs.iter().map(|(.., path)| path)).any(|other| is_same_file(path, other)) {
                 return Err(usage(format!("--output would overwrite {}, which this run also uses", path.display())));
             }
@@ -50,23 +54,17 @@ impl<'a> Files<'a> {
     }
 
     /// Loads the tables side by side, and then the streams, so that every record finds them whole.
-    /// The inner error is of lines that were left out.
+    /// The inner error is of records that were left out.
     pub(super) async fn load(&self, project: &Project, log: &Link) -> anyhow::Result<anyhow::Result<()>> {
         let folder = &project.pipeline()?.file.folder;
-        let load = async |(source, origins): &(&Source, Vec<Origin>)| {
+        let load = async |(source, inputs): &(&Source, Vec<Input>)| {
             let log = connect::of_stream(project, &source.name, log, self.drain)?;
             let stream = stylus::log::ensure(log.as_ref(), source.stored().clone()).await?;
-            let mut loader = Loader::resuming(log, &stream, source.key.clone(), folder, self.drain).await?;
-            for origin in origins {
-                let before = loader.records();
-                loader.load(origin).await?;
-                tracing::info!(
-                    "loaded {} of {origin} into {}",
-                    count(loader.records() - before, "new record"),
-                    source.name
-                );
-            }
-            anyhow::Ok(loader.finish())
+            let loader = Loader::resuming(log, &stream, source.key.clone(), folder, self.drain).await?;
+            let loaded = |origin: &Origin, records| {
+                tracing::info!("loaded {} of {origin} into {}", count(records, "new record"), source.name);
+            };
+            loader.load(inputs, &Target::from(*source), loaded).await
         };
         let mut outcomes = Vec::new();
         for tables in [true, false] {

@@ -1,8 +1,11 @@
-//! JSON Lines into streams and out of them.
+//! Files into streams, and streams out again.
 
-mod lines;
+mod bar;
+pub(crate) mod grid;
 pub(crate) mod load;
 pub(crate) mod mirror;
+pub(crate) mod origin;
 mod partition;
 mod progress;
+mod read;
 pub(crate) mod tail;

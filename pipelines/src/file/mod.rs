@@ -1,5 +1,6 @@
 //! The pipeline file: every key, its default and its checks. Queries are only read here, not planned.
 
+mod format;
 mod kafka;
 mod stream;
 mod table;
@@ -9,6 +10,7 @@ mod units;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use format::{ACCESS_LOG, Format, LINE_COLUMN, Reading};
 pub use kafka::{Kafka, Property};
 pub use stream::Source;
 pub(crate) use stream::zone;

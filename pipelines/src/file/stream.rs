@@ -11,6 +11,7 @@ use stylus::schema::{Column, Kind};
 use stylus_client::limits::PARTITIONS;
 use stylus_client::protocol::StreamConfig;
 
+use super::format::{self, Layout, Reading};
 use super::table::{Table, Value};
 use super::{Kafka, units};
 use crate::{Error, suggest};
@@ -28,6 +29,8 @@ pub struct Source {
     pub kafka: Option<Kafka>,
     /// In the file's order.
     pub columns: Vec<Column>,
+    /// How its files become records.
+    pub reading: Reading,
     /// The column that picks a record's partition.
     pub key: Option<String>,
     /// The column that holds event time; without one, that is the time of the append.
@@ -46,7 +49,8 @@ impl Source {
 
     /// A table's records are kept for ever by default: the newest for a key may be very old.
     pub(super) fn read_table(name: &str, on_broker: String, table: &Table<'_>) -> Result<Self, Error> {
-        table.allow(&["columns", "key", "partitions", "retention", "format", "shared"], &["broker", "nulls"])?;
+        let keys = ["columns", "key", "partitions", "retention", "shared"];
+        table.allow(&[&keys[..], &format::KEYS].concat(), &["broker"])?;
         table.require("key", "name the column that identifies a row")?;
         let mut source = Self { is_table: true, ..Self::read(name, on_broker, table)? };
         if table.get("retention").is_none() {
@@ -56,18 +60,18 @@ impl Source {
     }
 
     pub(super) fn read(name: &str, on_broker: String, table: &Table<'_>) -> Result<Self, Error> {
-        let keys = ["columns", "partitions", "key", "time", "lateness", "idle", "max_ahead", "retention", "format"];
-        table.allow(&[&keys[..], &["broker", "confidence", "kafka", "split", "shared"]].concat(), &["nulls"])?;
-        table.or("format", (), |value| value.one_of(&[("json", ())]))?;
-        let columns = table.require("columns", "name them, as in `columns = { ts = \"timestamp\", n = \"int\" }`")?;
-        let columns = columns.table()?.values().into_iter().map(column).collect::<Result<Vec<_>, _>>()?;
+        let keys = ["columns", "partitions", "key", "time", "lateness", "idle", "max_ahead", "retention"];
+        table
+            .allow(&[&keys[..], &format::KEYS, &["broker", "confidence", "kafka", "split", "shared"]].concat(), &[])?;
+        let declared = table.table("columns")?.values().into_iter().map(column).collect::<Result<_, _>>()?;
+        let Layout { reading, columns, time: implied_time } = Layout::read(table, declared)?;
         let time = |value: Value<'_>| match named_column(value, &columns)? {
             Column { name, kind: Kind::Timestamp, .. } => Ok(name.clone()),
             Column { name, kind, .. } => {
                 Err(value.error(format!("column `{name}` is {kind}, and must be a timestamp")))
             }
         };
-        let time = table.get("time").map(time).transpose()?;
+        let time = table.get("time").map(time).transpose()?.or(implied_time);
         if let (Some(confidence), Some(_)) = (table.get("confidence"), table.get("lateness")) {
             return Err(confidence.error("the stream has `lateness` too; keep one of them"));
         }
@@ -97,6 +101,7 @@ impl Source {
             time,
             is_table: false,
             columns,
+            reading,
         })
     }
 }

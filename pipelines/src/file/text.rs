@@ -27,12 +27,27 @@ pub(super) fn read(path: &Path) -> Result<String, Error> {
     if read.map_err(|cause| place.error(format!("cannot read it: {cause}")))? as u64 > FILE_BYTES {
         return Err(place.error(format!("it is larger than {FILE_BYTES} bytes; is it the right file?")));
     }
-    match String::from_utf8(bytes) {
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
-        Err(cause) => {
-            let line = line_at(cause.as_bytes(), cause.utf8_error().valid_up_to());
-            Err(place.at_line(line).error("this is not UTF-8; save the file as UTF-8"))
+    // Only a byte-order mark makes it anything but UTF-8.
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if is_damaged {
+        let line = line_at(text.as_bytes(), text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
+        return Err(place.at_line(line).error("this is not UTF-8; save the file as UTF-8"));
+    }
+    Ok(text)
+}
+
+/// The end of a message about a `line` that was copied from a web page or a word processor.
+fn pasted(line: &str) -> &'static str {
+    match line {
+        _ if line.trim_start().starts_with("```") => "; remove the code fence",
+        _ if line.contains(['“', '”', '„', '‘', '’']) => {
+            "; the line has curly quotes, where TOML needs straight ones"
         }
+        _ if line.contains(['\u{a0}', '\u{202f}', '\u{200b}', '\u{feff}']) => {
+            "; the line has a no-break or invisible space, so type its spaces again"
+        }
+        _ => "",
     }
 }
 
@@ -58,7 +73,8 @@ impl<'a> Text<'a> {
     pub(super) fn parse(&self) -> Result<Spanned<DeTable<'_>>, Error> {
         DeTable::parse(&self.content).map_err(|error| {
             let place = error.span().map_or(self.place.clone(), |span| self.place_at(span.start));
-            place.error(format!("this is not valid TOML: {}", error.message()))
+            let hint = self.content.lines().nth(place.line.saturating_sub(1)).map_or("", pasted);
+            place.error(format!("this is not valid TOML: {}{hint}", error.message()))
         })
     }
 

@@ -1,5 +1,8 @@
 //! `produce` and `consume`, and how they find their broker.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
 use chrono::{DateTime, SecondsFormat};
 use stylus_tests::wait;
 
@@ -28,11 +31,30 @@ fn a_line_that_is_too_long_is_named_and_the_others_are_appended() {
 }
 
 #[test]
-fn a_csv_file_is_refused_before_any_of_it_is_appended() {
+fn consume_prints_a_table_when_asked() {
     let project = Project::new(&windowed(1, 1));
-    project.write("events.csv", "id,ts\n1,2024-03-01\n");
-    assert_mentions(&project.exits(2, "produce events events.csv").log, &["events.csv", "JSON Lines"]);
-    assert!(project.consume("events").is_empty());
+    project.write("events.jsonl", "{\"name\":\"tea\",\"n\":300}\n{\"name\":\"cakes\",\"n\":5}\n");
+    project.run("produce events events.jsonl");
+    assert_eq!(project.run("consume events --table").stdout, "name     n\n-----  ---\ntea    300\ncakes    5\n");
+}
+
+#[test]
+fn consume_ends_quietly_when_its_reader_does_even_on_a_quiet_stream() {
+    let (project, events) = (Project::new(&windowed(1, 1)), events::disordered(93, 5_000));
+    let services = Services::new(&project);
+    let _broker = services.broker();
+    project.produce(&events);
+    // The first has more to print than a pipe holds, and the second nothing more.
+    for flags in ["", "--follow --from 4999"] {
+        let mut command = project.command(&format!("consume events {flags} --broker {}", services.address));
+        let mut consumer = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let first = BufReader::new(consumer.stdout.take().unwrap()).lines().next();
+        let ended = wait::until("it to end", || consumer.try_wait().unwrap().is_some());
+        consumer.kill().unwrap();
+        let output = consumer.wait_with_output().unwrap();
+        assert!(first.unwrap().unwrap().starts_with('{') && ended.is_ok(), "{flags}");
+        assert_eq!((output.status.code(), &*String::from_utf8_lossy(&output.stderr)), (Some(0), ""));
+    }
 }
 
 #[test]

@@ -36,6 +36,31 @@ fn a_mistyped_value() {
 }
 
 #[test]
+fn a_wrong_way_to_read_files() {
+    assert_refused("idle = \"1h\"", "format = \"acces-log\"", &["acces-log", "`access-log`"]);
+    assert_refused("idle = \"1h\"", "pattern = '(?<id>'", &["pattern", "unclosed group"]);
+    assert_refused("idle = \"1h\"", "pattern = '(.*)'", &["named group"]);
+
+    let project = Project::new(&source(1));
+    project.edit("idle = \"1h\"", "pattern = '(?<ids>.*)'");
+    assert_mentions(&project.exits(2, "check").log, &["`id`", "no such column", "`ids`"]);
+}
+
+#[test]
+fn a_pipeline_file_as_windows_saves_it_or_as_it_is_pasted() {
+    let project = Project::new(&windowed(1, 1));
+    let (clean, graph) = (project.read("pipeline.toml"), project.run("check").stdout);
+    let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+    let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in [windows.into_bytes(), utf16, clean.replace('\n', "\r").into_bytes()] {
+        project.write("pipeline.toml", saved);
+        assert_eq!(project.run("check").stdout, graph);
+    }
+    assert_refused("\"30s\"", "“30s”", &["curly quotes"]);
+    assert_refused("lateness =", "lateness\u{a0}=", &["no-break"]);
+}
+
+#[test]
 fn a_mistyped_column() {
     assert_refused("GROUP BY window_start, name", "GROUP BY window_start, naem", &["totals", "naem", "`name`"]);
 }

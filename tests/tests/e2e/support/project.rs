@@ -63,6 +63,11 @@ impl Project {
         self.write("pipeline.toml", pipeline.replace(from, to));
     }
 
+    /// For a test that needs pipes of its own.
+    pub fn command(&self, arguments: &str) -> std::process::Command {
+        self.0.command(arguments)
+    }
+
     pub fn spawn(&self, arguments: &str) -> Process {
         self.0.spawn(arguments).unwrap()
     }
