@@ -12,7 +12,8 @@ use crate::Timestamp;
 const ISO_FORMATS: [&str; 4] =
     ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f %#z", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M %#z"];
 
-/// How a column's timestamps are written. The default takes ISO 8601 and numbers since 1970.
+/// How a column's timestamps are written. The default takes ISO 8601, numbers since 1970, and
+/// [other dates](super::dates) that can be read in only one way.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Spelling {
     /// A `strftime` pattern, in place of ISO 8601.
@@ -71,7 +72,7 @@ impl Spelling {
             None if text.as_bytes().get(4) == Some(&b'-') => self.iso(text),
             None => self.number(text),
         };
-        micros.filter(|micros| RANGE.contains(micros)).map(Timestamp)
+        micros.filter(|micros| RANGE.contains(micros)).map(Timestamp).or_else(|| super::dates::parse(self, text))
     }
 
     /// The time that a whole number stands for, when there is no `format`.

@@ -73,7 +73,7 @@ impl Compiler<'_> {
         let (left, right) = (self.side(left, &join.left, &left_keys)?, self.side(right, &join.right, &right_keys)?);
         let (least, most) = (interval.least as f64 / 1e6, interval.most as f64 / 1e6);
         let number =
-            self.number(format!("{} joined to {} from {least}s to {most}s later", left.layout, right.layout))?;
+            self.number(format!("{} joined to {} from {least}s to {most}s later, in pages", left.layout, right.layout))?;
 
         let (mut roles, label) = (Vec::new(), self.label());
         let sides =

@@ -109,7 +109,6 @@ fn compare(workload: &Workload, engines: &[Box<dyn Engine>], runs: usize, folder
             series.runs.push(usage);
             let path = engine.results(workload, folder)?;
             match &first {
-                Some(first) if first.are_spelt_as(&path)? => {}
                 Some(first) => rows::Rows::read(&series.engine, &path)?.ensure_same(first)?,
                 None => first = Some(rows::Rows::read(&series.engine, &path)?),
             }
