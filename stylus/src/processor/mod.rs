@@ -2,6 +2,7 @@
 
 mod context;
 pub(crate) mod outbox;
+mod record;
 
 use std::sync::Arc;
 

@@ -2,7 +2,7 @@
 //! no state pays nothing for it.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use rocksdb::checkpoint::Checkpoint;
 use rocksdb::{
@@ -11,6 +11,7 @@ use rocksdb::{
 };
 
 use super::Writes;
+use super::merge::{self, Fold};
 use crate::Result;
 use crate::budget::Budget;
 use crate::error::failed;
@@ -29,11 +30,12 @@ pub(super) struct Database {
     folder: PathBuf,
     budget: Budget,
     opened: OnceLock<DB>,
+    pub(super) fold: Arc<OnceLock<Fold>>,
 }
 
 impl Database {
     pub(super) fn open(folder: PathBuf, budget: Budget) -> Result<Self> {
-        let database = Self { folder, budget, opened: OnceLock::new() };
+        let database = Self { folder, budget, opened: OnceLock::new(), fold: Arc::default() };
         if database.folder.exists() {
             database.created()?;
         }
@@ -44,7 +46,8 @@ impl Database {
         if let Some(db) = self.opened.get() {
             return Ok(db);
         }
-        let options = options(self.budget).map_err(failed("set up the state in", &self.folder))?;
+        let mut options = options(self.budget).map_err(failed("set up the state in", &self.folder))?;
+        merge::set_operator(&mut options, self.fold.clone());
         // Reading many keys at once needs a handle on the column family, which only naming it gives.
         let db = DB::open_cf_with_opts(&options, &self.folder, [(DEFAULT_COLUMN_FAMILY_NAME, options.clone())])
             .map_err(failed("open the state in", &self.folder))?;
@@ -83,6 +86,20 @@ impl Database {
                 None => batch.delete(write.key()),
             }
             if batch.size_in_bytes() >= WRITE_BATCH_BYTES || writes.len() == 0 {
+                let full = std::mem::take(&mut batch);
+                self.created()?.write_opt(full, &options).map_err(failed("write the state in", &self.folder))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn merge(&self, pieces: impl Iterator<Item = (Vec<u8>, Vec<u8>)>) -> Result<()> {
+        let mut options = WriteOptions::default();
+        options.disable_wal(true);
+        let (mut batch, mut pieces) = (WriteBatch::default(), pieces.peekable());
+        while let Some((key, piece)) = pieces.next() {
+            batch.merge(key, piece);
+            if batch.size_in_bytes() >= WRITE_BATCH_BYTES || pieces.peek().is_none() {
                 let full = std::mem::take(&mut batch);
                 self.created()?.write_opt(full, &options).map_err(failed("write the state in", &self.folder))?;
             }

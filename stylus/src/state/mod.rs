@@ -5,12 +5,14 @@
 //! checkpoint, because a full cache spills into it, so recovery never opens it.
 
 mod database;
+mod merge;
 mod writes;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use database::Database;
+pub use merge::Fold;
 use writes::{Write, Writes};
 
 use crate::budget::Budget;
