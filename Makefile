@@ -2,7 +2,7 @@
 FLAGS := --release --workspace
 BIN := $(or $(CARGO_TARGET_DIR),target)/release
 
-.PHONY: build test test-interop simulate chaos lint fuzz demo bench bench-quick bench-lessons setup help
+.PHONY: build test test-crate test-interop simulate chaos lint lint-python fuzz demo bench bench-quick bench-lessons setup help
 # Cargo is parallel already, and nothing may run beside the benchmark.
 .NOTPARALLEL:
 
@@ -12,6 +12,9 @@ build: setup ## Build target/release/stylus (the default)
 test: setup ## Run every test; ARGS=WORD runs those with WORD in their name
 	@ops/setup/seaweedfs.sh
 	cargo test $(FLAGS) --no-fail-fast $(ARGS)
+
+test-crate: setup ## Build, test and run the crate in docs/rust.md, outside the workspace
+	@tests/crate/run
 
 # Each of these tests starts JVMs, so they take turns.
 test-interop: build ## Test Kafka's clients on our broker, and pipelines on Apache Kafka; it installs Java, Node and Go
@@ -25,9 +28,13 @@ simulate: setup ## Simulate 10,000 seeded runs with faults; SEEDS=17 or SEEDS=0.
 chaos: setup ## Kill, freeze and double real processes under load, and check the results; FAULTS=500, SEED=random
 	CHAOS_FAULTS=$(or $(FAULTS),500) CHAOS_SEED=$(or $(SEED),$$$$) cargo test $(FLAGS) --test e2e chaos:: -- --nocapture
 
-lint: setup ## Check formatting, and run Clippy with warnings denied
+lint: setup lint-python ## Check formatting, and run Clippy with warnings denied, ruff and mypy
 	cargo fmt --all --check
 	cargo clippy $(FLAGS) --all-targets -- -D warnings
+
+lint-python:
+	@python=$$(ops/setup/linters.sh) && cd stylus/python && \
+		"$$python" -m ruff check . && "$$python" -m ruff format --check . && "$$python" -m mypy stylus
 
 fuzz: setup ## Run each parser under libFuzzer for FUZZ_SECONDS (60); ARGS names targets
 	@tests/fuzz/run $(ARGS)

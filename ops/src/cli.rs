@@ -135,7 +135,7 @@ pub(crate) struct Produce {
 
 #[derive(Args)]
 pub(crate) struct Consume {
-    /// A source stream, a node, or NODE.rejects
+    /// A source stream, a node, NODE.OUTPUT or NODE.rejects
     pub(crate) stream: String,
     /// Where to begin in each partition: an offset, a time of append in ISO 8601, `start` or `end`
     #[arg(long, value_name = "OFFSET|TIME", default_value = "start", value_parser = start)]

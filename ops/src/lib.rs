@@ -16,20 +16,29 @@ mod transfer;
 
 use clap::Parser;
 use cli::{Cli, Command};
+use stylus_typed::Registry;
 
 /// Runs the command line of this process.
 pub fn main() -> ! {
+    main_with(Registry::new())
+}
+
+/// Runs the command line of this process, with a user's own processors and functions. Call it first in `main`.
+pub fn main_with(registry: Registry) -> ! {
     let cli = Cli::parse();
     let label = match &cli.command {
         Command::Broker(_) => "broker".into(),
         Command::Node(options) => format!("{}/{}", options.name, options.shard),
         _ => "stylus".into(),
     };
-    exit::end(&label, process::run(label.clone(), move || dispatch(cli)))
+    exit::end(&label, process::run(label.clone(), move || dispatch(cli, registry)))
 }
 
-async fn dispatch(Cli { common, command }: Cli) -> anyhow::Result<()> {
-    let project = project::Project::open(common)?;
+async fn dispatch(Cli { common, command }: Cli, registry: Registry) -> anyhow::Result<()> {
+    if let Some(name) = stylus_typed::plan::registered_twice(&registry) {
+        return Err(exit::usage(format!("this binary registers `{name}` twice; give one of them another name")));
+    }
+    let project = project::Project::open(common, &registry)?;
     match command {
         Command::Check => commands::check::run(&project),
         Command::Run(options) => run::run(&project, options).await,

@@ -36,10 +36,13 @@ pub(crate) struct Project {
 }
 
 impl Project {
-    pub(crate) fn open(Common { file, data, broker, store }: Common) -> anyhow::Result<Self> {
+    pub(crate) fn open(
+        Common { file, data, broker, store }: Common,
+        own: &stylus_typed::Registry,
+    ) -> anyhow::Result<Self> {
         let is_wanted = file.is_some() || Path::new(DEFAULT_FILE).exists();
         let file = file.unwrap_or_else(|| DEFAULT_FILE.into());
-        let pipeline = is_wanted.then(|| Pipeline::load(&file)).transpose()?;
+        let pipeline = is_wanted.then(|| Pipeline::load(&file, own)).transpose()?;
         pipeline.iter().try_for_each(kafka::check)?;
         let data = Data::new(data.unwrap_or_else(|| file.with_file_name(".stylus")));
         let broker = broker.or_else(|| pipeline.as_ref()?.file.broker.clone());
@@ -68,12 +71,13 @@ impl Project {
         sources.iter().find(|source| source.name == name).ok_or_else(|| self.unknown("stream", name, names))
     }
 
-    /// A stream that may be read: a source, a node's results or its rejects.
+    /// A stream that may be read: a source, a node's results, its other outputs or its rejects.
     pub(crate) fn stream(&self, name: &str) -> anyhow::Result<StreamConfig> {
         let pipeline = self.pipeline()?;
         let mut streams: Vec<_> =
             pipeline.file.sources.iter().map(|it| (it.name.clone(), it.stored().clone())).collect();
-        for PlannedNode { node, .. } in &pipeline.nodes {
+        for planned @ PlannedNode { node, .. } in &pipeline.nodes {
+            streams.extend(planned.other_outputs().map(|(name, output)| (name, output.stream.clone())));
             streams.extend([(node.name.clone(), node.output()), (format!("{}.rejects", node.name), node.rejects())]);
         }
         let found = streams.iter().find(|(known, _)| known == name).map(|(_, stream)| stream.clone());

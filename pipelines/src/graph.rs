@@ -4,12 +4,14 @@ use std::path::Path;
 
 use stylus::budget::Budget;
 use stylus::drain;
-use stylus::node::Node;
+use stylus::node::{Node, Output};
 use stylus::processor::Processor;
 use stylus::schema::Column;
+use stylus_typed::Registry;
 
 use crate::Error;
-use crate::file::{File, NodeEntry};
+use crate::code::Job;
+use crate::file::{File, Logic, NodeEntry};
 use crate::sql::{Catalog, Fault, Query};
 
 /// A pipeline that has passed every check.
@@ -38,18 +40,36 @@ pub struct PlannedNode {
     pub key: Vec<String>,
     /// The column that tells one window's results from another's, if they have one.
     pub window: Option<String>,
-    query: Query,
+    plan: Plan,
+}
+
+#[derive(Debug)]
+enum Plan {
+    Sql(Box<Query>),
+    Code(Job),
+}
+
+/// Why a node has no plan yet.
+enum Unplanned {
+    /// It reads this stream, whose node must be planned first.
+    Waits(String),
+    Invalid(Error),
 }
 
 impl Pipeline {
     /// Reads and checks the pipeline file at `path`, with the process's environment.
-    pub fn load(path: &Path) -> Result<Self, Error> {
-        Self::plan(File::read(path, &|name| std::env::var(name).ok())?)
+    pub fn load(path: &Path, registry: &Registry) -> Result<Self, Error> {
+        Self::plan_with(File::read(path, &|name| std::env::var(name).ok())?, registry)
     }
 
     /// Plans every node of `file`.
     pub fn plan(file: File) -> Result<Self, Error> {
-        let mut catalog = Catalog::new(&file);
+        Self::plan_with(file, &Registry::new())
+    }
+
+    /// The same, with a user's processors and functions.
+    pub fn plan_with(file: File, registry: &Registry) -> Result<Self, Error> {
+        let mut catalog = Catalog::new(&file, registry);
         let mut nodes: Vec<PlannedNode> = Vec::new();
         for first in &file.nodes {
             // Each node on the path waits for the next one to be planned.
@@ -59,13 +79,14 @@ impl Pipeline {
                     path.pop();
                     continue;
                 }
-                match plan_node(&file, entry, &mut catalog) {
+                match plan_node(&file, entry, &mut catalog, registry) {
                     Ok(planned) => nodes.push(planned),
-                    Err(Fault::Waits(name)) => {
-                        refuse_cycle(&path, &name)?;
+                    Err(Unplanned::Waits(stream)) => {
+                        let name = stream.split_once('.').map_or(stream.as_str(), |(node, _)| node);
+                        refuse_cycle(&path, name)?;
                         path.extend(file.nodes.iter().find(|entry| entry.name == name));
                     }
-                    Err(Fault::Invalid(invalid)) => return Err(invalid.placed(entry)),
+                    Err(Unplanned::Invalid(error)) => return Err(error),
                 }
             }
         }
@@ -86,11 +107,26 @@ impl Pipeline {
 impl PlannedNode {
     /// A new processor for one of the node's shards.
     pub fn processor(&self) -> stylus::Result<Box<dyn Processor>> {
-        self.query.processor(&self.node)
+        match &self.plan {
+            Plan::Sql(query) => query.processor(&self.node),
+            Plan::Code(job) => Ok(job.processor(&self.node)),
+        }
+    }
+
+    /// What it declares under `outputs`, each with the name by which the file knows it.
+    pub fn other_outputs(&self) -> impl Iterator<Item = (String, &Output)> {
+        let Node { name, stream, outputs, .. } = &self.node;
+        let others = outputs.iter().skip(1).filter(|output| output.round.is_none());
+        others.filter_map(move |it| Some((format!("{name}{}", it.stream.name.strip_prefix(stream.as_str())?), it)))
     }
 }
 
-fn plan_node(file: &File, entry: &NodeEntry, catalog: &mut Catalog) -> Result<PlannedNode, Fault> {
+fn plan_node(
+    file: &File,
+    entry: &NodeEntry,
+    catalog: &mut Catalog,
+    registry: &Registry,
+) -> Result<PlannedNode, Unplanned> {
     let mut node = Node {
         pipeline: file.name.clone(),
         name: entry.name.clone(),
@@ -104,18 +140,36 @@ fn plan_node(file: &File, entry: &NodeEntry, catalog: &mut Catalog) -> Result<Pl
         definition: String::new(),
         layout: String::new(),
     };
-    let query = Query::plan(&entry.sql, entry.ttl, catalog)?;
-    let result = query.describe(&mut node)?;
-    let (columns, times, key) = (result.columns.clone(), result.times(), result.key());
-    let (window, budget) = (result.window(), Budget::new(entry.memory_bytes));
-    catalog.add(result);
-    Ok(PlannedNode { node, budget, reads: query.reads(), columns, times, key, window, query })
+    let (plan, reads, written, key, window) = match &entry.logic {
+        Logic::Sql(sql) => {
+            let placed = |fault| match fault {
+                Fault::Waits(stream) => Unplanned::Waits(stream),
+                Fault::Invalid(invalid) => Unplanned::Invalid(invalid.placed(entry, sql)),
+            };
+            let query = Query::plan(sql, entry.ttl, catalog).map_err(placed)?;
+            let result = query.describe(&mut node).map_err(placed)?;
+            let (reads, key, window) = (query.reads(), result.key(), result.window());
+            (Plan::Sql(Box::new(query)), reads, vec![result], key, window)
+        }
+        Logic::Code(code) => {
+            let reads: Vec<_> = code.inputs.iter().map(|(name, _)| name.clone()).collect();
+            if let Some(stream) = reads.iter().find(|name| catalog.awaits(name)) {
+                return Err(Unplanned::Waits(stream.clone()));
+            }
+            let (job, written) = Job::plan((entry, code), &mut node, catalog, registry).map_err(Unplanned::Invalid)?;
+            let key = code.outputs[0].source.iter().filter_map(|source| source.key.clone()).collect();
+            (Plan::Code(job), reads, written, key, None)
+        }
+    };
+    let (columns, times, budget) = (written[0].columns.clone(), written[0].times(), Budget::new(entry.memory_bytes));
+    written.into_iter().for_each(|stream| catalog.add(stream));
+    Ok(PlannedNode { node, budget, reads, columns, times, key, window, plan })
 }
 
 fn refuse_cycle(path: &[&NodeEntry], next: &str) -> Result<(), Error> {
     let Some(start) = path.iter().position(|entry| entry.name == next) else { return Ok(()) };
     let names: Vec<_> = path[start..].iter().map(|entry| entry.name.as_str()).chain([next]).collect();
-    Err(path[start].sql_place.error(format!(
+    Err(path[start].place.error(format!(
         "node `{next}`: it is in a cycle: `{}`. A node may read only streams that do not depend on it",
         names.join("` reads `")
     )))

@@ -1,8 +1,9 @@
 //! From a pipeline file to nodes that the runtime can run.
 //!
 //! [`file`] reads and checks the file, `sql` plans each query with DataFusion, the operators crate runs the
-//! plans as ordinary processors, and [`Pipeline`] joins the nodes into a graph.
+//! plans as ordinary processors, `code` plans the other nodes, and [`Pipeline`] joins them all into a graph.
 
+mod code;
 mod error;
 pub mod file;
 mod graph;

@@ -34,6 +34,9 @@ pub(crate) fn run(project: &Project) -> anyhow::Result<()> {
         };
         text += &format!("\nnode {name} <- {reads} ({shards}, {state}{semantics})\n");
         text += &columns(&planned.columns, &planned.times);
+        for (name, output) in planned.other_outputs() {
+            text += &format!("\noutput {name}\n{}", columns(&output.columns, &output.times));
+        }
     }
     exit::print(&text)
 }

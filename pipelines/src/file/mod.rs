@@ -1,5 +1,6 @@
 //! The pipeline file: every key, its default and its checks. Queries are only read here, not planned.
 
+mod code;
 mod kafka;
 mod stream;
 mod table;
@@ -9,6 +10,7 @@ mod units;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(crate) use code::{Code, Described, Language};
 pub use kafka::{Kafka, Property};
 pub use stream::Source;
 pub(crate) use stream::zone;
@@ -55,15 +57,30 @@ pub struct File {
 #[derive(Clone, Debug)]
 pub(crate) struct NodeEntry {
     pub(crate) name: String,
-    pub(crate) sql: String,
-    /// The line on which the query's text begins.
-    pub(crate) sql_place: Place,
+    pub(crate) logic: Logic,
+    /// The line on which the query's text begins, or that names the program.
+    pub(crate) place: Place,
     pub(crate) shards: u32,
     pub(crate) semantics: Semantics,
     pub(crate) memory_bytes: usize,
     pub(crate) retention: Retention,
     /// How long, in event time, a key outside any window is remembered.
     pub(crate) ttl: Option<Duration>,
+}
+
+/// What a node runs.
+#[derive(Clone, Debug)]
+pub(crate) enum Logic {
+    Sql(String),
+    Code(Box<Code>),
+}
+
+impl NodeEntry {
+    /// The streams that other nodes can read from it, as the file names them.
+    pub(crate) fn writes(&self) -> Vec<String> {
+        let others = if let Logic::Code(code) = &self.logic { &code.outputs[1..] } else { &[] };
+        others.iter().map(|output| format!("{}.{}", self.name, output.name)).chain([self.name.clone()]).collect()
+    }
 }
 
 impl File {
@@ -130,23 +147,37 @@ impl File {
 }
 
 fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> Result<NodeEntry, Error> {
-    let keys = ["sql", "sql_file", "shards", "memory", "retention", "ttl", "semantics"];
-    table.allow(&keys, &["processor", "python", "command", "inputs", "state"])?;
-    let (sql, sql_place) = match (table.get("sql"), table.get("sql_file")) {
-        (Some(sql), None) => (sql.text()?, sql.text_place()),
-        (None, Some(file)) => {
+    let ways = [&["sql", "sql_file"][..], &code::LANGUAGES].concat();
+    let mut named = table.values().into_iter().filter(|value| ways.contains(&value.key));
+    let what = named.next();
+    if let (Some(first), Some(second)) = (what, named.next()) {
+        return Err(second.error(format!("the node has `{}` too; keep one of them", first.key)));
+    }
+    let keys = match what {
+        Some(what) if code::LANGUAGES.contains(&what.key) => code::keys(what.key),
+        Some(_) => vec!["sql", "sql_file", "ttl"],
+        None => [ways, code::LANGUAGES.map(code::keys).concat()].concat(),
+    };
+    table.allow(&[&keys[..], &["shards", "memory", "retention", "semantics"]].concat(), &["state"])?;
+    let (logic, place) = match what {
+        Some(sql) if sql.key == "sql" => (Logic::Sql(sql.text()?), sql.text_place()),
+        Some(file) if file.key == "sql_file" => {
             let path = folder.join(file.text()?);
             let place = Place::whole(&path).at_line(1);
             let sql = text::read(&path).map_err(|cause| file.error(cause))?;
-            (file.substitute(&sql)?, place)
+            (Logic::Sql(file.substitute(&sql)?), place)
         }
-        (Some(_), Some(file)) => return Err(file.error("the node has `sql` too; keep one of them")),
-        (None, None) => return Err(table.error("it needs a query, in `sql` or `sql_file`")),
+        Some(what) => (Logic::Code(Box::new(code::read(what, table, folder)?)), what.text_place()),
+        None => {
+            return Err(
+                table.error("it needs a query, in `sql` or `sql_file`; or a `processor`, `python` or `command`")
+            );
+        }
     };
     Ok(NodeEntry {
         name,
-        sql,
-        sql_place,
+        logic,
+        place,
         shards: table.or("shards", 1, |value| value.count(MAX_SHARDS))?,
         semantics: table.or("semantics", Semantics::default(), semantics)?,
         memory_bytes: table.or("memory", memory_bytes, memory)?,

@@ -19,6 +19,8 @@ pub(super) struct Table<'a> {
     start: usize,
     /// Such as "node `hourly`: ".
     owner: String,
+    /// If set, it seems to have no other keys.
+    only: Option<&'static [&'static str]>,
 }
 
 #[derive(Clone, Copy)]
@@ -30,7 +32,7 @@ pub(super) struct Value<'a> {
 
 impl<'a> Table<'a> {
     pub(super) fn root(text: &'a Text<'a>, entries: &'a DeTable<'a>) -> Self {
-        Self { text, entries: Some(entries), start: 0, owner: String::new() }
+        Self { text, entries: Some(entries), start: 0, owner: String::new(), only: None }
     }
 
     pub(super) fn error(&self, message: impl Display) -> Error {
@@ -41,8 +43,20 @@ impl<'a> Table<'a> {
     pub(super) fn values(&self) -> Vec<Value<'_>> {
         let entries = self.entries.into_iter().flatten();
         let mut values: Vec<_> = entries.map(|(key, value)| Value { table: self, key: key.get_ref(), value }).collect();
+        values.retain(|value| self.only.is_none_or(|keys| keys.contains(&value.key)));
         values.sort_by_key(|it| it.value.span().start);
         values
+    }
+
+    /// The part of it under `keys`.
+    pub(super) fn only(&self, keys: &'static [&'static str]) -> Self {
+        Self { only: Some(keys), ..self.clone() }
+    }
+
+    /// As a JSON object, with its variables replaced.
+    pub(super) fn json(&self) -> Result<serde_json::Value, Error> {
+        let fields = self.values().into_iter().map(|value| Ok((value.key.to_owned(), value.json()?)));
+        fields.collect::<Result<_, _>>().map(serde_json::Value::Object)
     }
 
     /// Refuses every key but `keys`. Those in `planned` are part of the design, but not of this release.
@@ -86,7 +100,7 @@ impl<'a> Table<'a> {
         for (key, value) in self.entries.into_iter().flatten() {
             let name = key.get_ref().to_string();
             let (entries, owner) = (value.get_ref().as_table(), format!("{kind} `{name}`: "));
-            let table = Table { text: self.text, entries, start: key.span().start, owner };
+            let table = Table { text: self.text, entries, start: key.span().start, owner, only: None };
             entries.ok_or_else(|| table.error(format!("it must be a table, as in [{kind}s.NAME]")))?;
             check_name(&name).map_err(|why| table.error(why))?;
             tables.push((name, table));
@@ -112,9 +126,26 @@ impl<'a> Value<'a> {
         self.value.get_ref().is_table()
     }
 
+    pub(super) fn is_list(self) -> bool {
+        self.value.get_ref().as_array().is_some()
+    }
+
+    fn json(self) -> Result<serde_json::Value, Error> {
+        let unfit = || self.error("JSON cannot hold this number");
+        Ok(match self.value.get_ref() {
+            DeValue::String(_) => self.text()?.into(),
+            DeValue::Integer(it) => i64::from_str_radix(it.as_str(), it.radix()).map_err(|_| unfit())?.into(),
+            DeValue::Float(_) => serde_json::Number::from_f64(self.number()?).ok_or_else(unfit)?.into(),
+            DeValue::Boolean(it) => (*it).into(),
+            DeValue::Datetime(it) => it.to_string().into(),
+            DeValue::Array(_) => self.items().into_iter().map(Self::json).collect::<Result<Vec<_>, _>>()?.into(),
+            DeValue::Table(_) => self.table()?.json()?,
+        })
+    }
+
     pub(super) fn table(self) -> Result<Table<'a>, Error> {
         let entries = self.value.get_ref().as_table().ok_or_else(|| self.expected("a table"))?;
-        Ok(Table { entries: Some(entries), start: self.value.span().start, ..self.table.clone() })
+        Ok(Table { entries: Some(entries), start: self.value.span().start, only: None, ..self.table.clone() })
     }
 
     /// A string, with its variables replaced.

@@ -11,17 +11,18 @@ use datafusion_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, TableSource, Wind
 use stylus::node::{Input, Origin};
 use stylus::schema::{Column, Kind, arrow_schema};
 use stylus_client::protocol::StreamConfig;
+use stylus_typed::Registry;
 
 use super::fault::Fault;
 use super::functions::Functions;
 use super::shape::{Role, Shape};
 use super::window::WindowPlanner;
-use crate::file::{File, Source};
+use crate::file::{File, NodeEntry, Source};
 use crate::suggest;
 
 /// The time column of a source that names none. It is there only for queries that need it, so that
 /// `SELECT *` gives just the declared columns.
-pub(super) const APPEND_TIME: &str = "append_time";
+pub(crate) const APPEND_TIME: &str = "append_time";
 
 /// A stream, as a query sees it.
 #[derive(Clone, Debug)]
@@ -49,7 +50,7 @@ pub(super) struct Provider<'a> {
 }
 
 impl Stream {
-    fn of(source: &Source) -> Self {
+    pub(crate) fn of(source: &Source) -> Self {
         let role = |column: &Column| match column.kind {
             _ if source.time.as_ref() == Some(&column.name) => Role::Time,
             Kind::Json => Role::Json,
@@ -66,6 +67,13 @@ impl Stream {
                 ..Shape::of(source.columns.iter().map(role).collect())
             },
         }
+    }
+
+    fn readable(&self) -> Result<&Self, String> {
+        if self.columns.is_empty() && matches!(self.origin, Origin::Node { .. }) {
+            return Err(format!("`{}` can be read by a node only once it declares its `columns`", self.name));
+        }
+        Ok(self)
     }
 
     pub(super) fn is_table(&self) -> bool {
@@ -97,7 +105,7 @@ impl TableSource for Stream {
 }
 
 /// What an input adds to a node's definition. Stored journals hold its hash, so the wording is fixed.
-pub(super) fn definition(input: &Input) -> String {
+pub(crate) fn definition(input: &Input) -> String {
     let mut text = format!("\nreads {}", input.stream.name);
     for Column { name, kind, spelling } in &input.columns {
         text += &format!(", {name} {kind}");
@@ -120,7 +128,7 @@ pub(super) fn definition(input: &Input) -> String {
 }
 
 impl Catalog {
-    pub(crate) fn new(file: &File) -> Self {
+    pub(crate) fn new(file: &File, registry: &Registry) -> Self {
         let sources = file.sources.iter().map(|source| (source.name.clone(), Some(Stream::of(source))));
         let mut options = ConfigOptions::default();
         options.sql_parser.map_string_types_to_utf8view = false;
@@ -128,8 +136,8 @@ impl Catalog {
         options.sql_parser.default_null_ordering = "nulls_last".into();
         options.sql_parser.collect_spans = true;
         Self {
-            streams: sources.chain(file.nodes.iter().map(|node| (node.name.clone(), None))).collect(),
-            functions: Functions::new(),
+            streams: sources.chain(file.nodes.iter().flat_map(NodeEntry::writes).map(|name| (name, None))).collect(),
+            functions: Functions::new(registry),
             windows: [Arc::new(WindowPlanner)],
             options,
         }
@@ -138,6 +146,23 @@ impl Catalog {
     /// Adds a node's output.
     pub(crate) fn add(&mut self, stream: Stream) {
         self.streams.insert(stream.name.clone(), Some(stream));
+    }
+
+    /// Whether `name` is written by a node that has not been planned yet.
+    pub(crate) fn awaits(&self, name: &str) -> bool {
+        matches!(self.streams.get(name), Some(None))
+    }
+
+    /// The stream called `name`, or why it cannot be among a node's `inputs`.
+    pub(crate) fn input(&self, name: &str) -> Result<&Stream, String> {
+        match self.streams.get(name).and_then(Option::as_ref) {
+            Some(stream) if stream.is_table() => Err(format!("`{name}` is a table; join it to a stream in SQL first")),
+            Some(stream) => stream.readable(),
+            None => {
+                let advice = suggest::advice(name, self.streams.keys().map(String::as_str));
+                Err(format!("unknown stream `{name}`{advice}"))
+            }
+        }
     }
 
     pub(super) fn provider(&self, needs_append_time: bool) -> Provider<'_> {
@@ -152,7 +177,7 @@ impl ContextProvider for Provider<'_> {
         let found =
             streams.get_key_value(&wanted).or_else(|| streams.iter().find(|(it, _)| it.to_lowercase() == wanted));
         let mut stream = match found {
-            Some((_, Some(stream))) => stream.clone(),
+            Some((_, Some(stream))) => stream.readable().map_err(|why| Fault::near(name.table(), why))?.clone(),
             Some((name, None)) => return Err(Fault::Waits(name.clone()).into()),
             None => {
                 let advice = suggest::advice(&wanted, streams.keys().map(String::as_str));

@@ -54,13 +54,13 @@ impl Fault {
 }
 
 impl Invalid {
-    pub(crate) fn placed(self, node: &NodeEntry) -> Error {
+    pub(crate) fn placed(self, node: &NodeEntry, sql: &str) -> Error {
         let has_word = |line: &str, word: &str| {
             line.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| it.eq_ignore_ascii_case(word))
         };
-        let found = self.near.and_then(|word| node.sql.lines().position(|line| has_word(line, &word)));
+        let found = self.near.and_then(|word| sql.lines().position(|line| has_word(line, &word)));
         let within = found.or(self.line.map(|line| line.saturating_sub(1))).unwrap_or(0);
-        node.sql_place.at_line(node.sql_place.line + within).error(format!("node `{}`: {}", node.name, self.message))
+        node.place.at_line(node.place.line + within).error(format!("node `{}`: {}", node.name, self.message))
     }
 }
 

@@ -19,7 +19,7 @@ mod window;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use catalog::{Catalog, Stream};
+pub(crate) use catalog::{APPEND_TIME, Catalog, Stream, definition};
 use compile::Compiled;
 use datafusion_common::tree_node::TreeNode;
 use datafusion_expr::LogicalPlan;

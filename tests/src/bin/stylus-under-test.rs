@@ -1,5 +1,102 @@
-//! The `stylus` command again. Cargo builds only a package's own binaries for its tests, so this one is never stale.
+//! The `stylus` command again, with the processors that the tests name. Cargo builds only a package's own binaries
+//! for its tests, so this one is never stale.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+use stylus_typed::{Error, Monoid, Out, Result, State, Stateful, Stateless, Time, Value, Window};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const SO_FAR: Value<(i64, i64)> = Value::new("so far");
 
 fn main() {
-    stylus_ops::main()
+    let registry = stylus_examples::registry()
+        .stateless::<Sift>("sift")
+        .stateful::<Totals>("timed totals")
+        .monoid::<Totals>("merged totals")
+        .function("label", |name: String, n: Option<i64>| match n {
+            Some(13) => Err(Error::reject("unlucky")),
+            n => Ok(n.map(|n| format!("{name}/{n}"))),
+        })
+        .function("minute", |time: Time| Ok(time.window(MINUTE).start));
+    stylus_ops::main_with(registry)
+}
+
+#[derive(Deserialize)]
+struct Event {
+    id: i64,
+    ts: Time,
+    name: String,
+    n: i64,
+}
+
+/// Sends a negative `n` to the output `negative`, and passes on the rest.
+#[derive(Deserialize)]
+struct Sift {
+    /// There is an outage until this file exists.
+    needs: Option<PathBuf>,
+    /// The `id` of a record on which it panics, after emitting.
+    poison: Option<i64>,
+}
+
+impl Stateless for Sift {
+    type Input = Event;
+    type Output = serde_json::Value;
+
+    fn process(&self, Event { id, ts, name, n }: Event, out: &mut Out<'_, Self::Output>) -> Result {
+        out.emit_to(if n < 0 { "negative" } else { "" }, json!({ "id": id, "ts": ts, "name": name, "n": n }))?;
+        assert!(Some(id) != self.poison, "poisoned");
+        self.needs.iter().try_for_each(|path| std::fs::metadata(path).map(drop).map_err(Error::outage))
+    }
+}
+
+/// The hits and the total of each name in each minute, in two ways.
+#[derive(Deserialize)]
+struct Totals;
+
+impl Stateful for Totals {
+    type Input = Event;
+    type Key = String;
+    type Output = serde_json::Value;
+
+    fn key(&self, event: &Event) -> String {
+        event.name.clone()
+    }
+
+    fn process(&self, event: Event, state: &mut State<'_>, _: &mut Out<'_, Self::Output>) -> Result {
+        let (hits, total) = SO_FAR.get(state)?.unwrap_or_default();
+        SO_FAR.set(state, &(hits + 1, total + event.n))?;
+        state.set_timer(event.ts.window(MINUTE).end)
+    }
+
+    fn on_timer(&self, name: String, state: &mut State<'_>, out: &mut Out<'_, Self::Output>) -> Result {
+        self.finish(name, (state.time() - MINUTE).window(MINUTE), SO_FAR.get(state)?.unwrap_or_default(), out)?;
+        SO_FAR.clear(state);
+        Ok(())
+    }
+}
+
+impl Monoid for Totals {
+    type Input = Event;
+    type Key = String;
+    type Value = (i64, i64);
+    type Output = serde_json::Value;
+
+    fn identity(&self) -> (i64, i64) {
+        (0, 0)
+    }
+
+    fn lift(&self, event: Event) -> Result<(String, (i64, i64))> {
+        Ok((event.name, (1, event.n)))
+    }
+
+    fn merge(&self, earlier: &(i64, i64), later: &(i64, i64)) -> Result<(i64, i64)> {
+        Ok((earlier.0 + later.0, earlier.1 + later.1))
+    }
+
+    fn finish(&self, name: String, window: Window, sums: (i64, i64), out: &mut Out<'_, Self::Output>) -> Result {
+        out.emit(json!({ "window_start": window.start, "name": name, "hits": sums.0, "total": sums.1 }))
+    }
 }

@@ -11,7 +11,16 @@ use crate::support::services::ready;
 
 #[test]
 fn trending_ranks_the_tags_that_surge() {
-    let project = Project::new(trending::PIPELINE);
+    check_trending(trending::PIPELINE);
+}
+
+#[test]
+fn trending_ranks_the_same_with_its_scorer_in_rust() {
+    check_trending(include_str!("../../../pipelines/examples/rust/trending.toml"));
+}
+
+fn check_trending(pipeline: &str) {
+    let project = Project::new(pipeline);
     let events: Vec<_> = trending::Events::new(7, 150).until(150 * MINUTE).collect();
     project.write("pages.jsonl", lines(trending::pages()));
     project.write("events.jsonl", lines(&events));
@@ -45,6 +54,22 @@ fn log_merge_joins_queries_to_clicks_across_data_centres() {
 
     assert_same(&project.consume("merged"), &searches.merged());
     assert_same(&rounded(project.consume("rates")), &rounded(searches.rates()));
+    for node in ["merged", "rates"] {
+        assert_eq!(project.consume(&format!("{node}.rejects")).len(), 0, "{node} has rejects");
+    }
+}
+
+#[test]
+fn log_merge_gives_the_same_in_rust() {
+    let project = Project::new(include_str!("../../../pipelines/examples/rust/log-merge.toml"));
+    let searches = log_merge::Searches::new(7, 200, 40 * MINUTE).in_first_centre();
+    project.write("queries.jsonl", lines(searches.queries(0)));
+    project.write("clicks.jsonl", lines(searches.clicks(0)));
+    project.run("run --input queries=queries.jsonl --input clicks=clicks.jsonl --drain");
+
+    assert_same(&project.consume("merged"), &searches.merged());
+    assert_same(&rounded(project.consume("rates")), &rounded(searches.rates()));
+    assert_eq!(project.consume("merged.searches").len(), searches.queries(0).len());
     for node in ["merged", "rates"] {
         assert_eq!(project.consume(&format!("{node}.rejects")).len(), 0, "{node} has rejects");
     }

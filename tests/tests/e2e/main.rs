@@ -24,6 +24,7 @@ mod memory;
 mod metrics;
 mod mistakes;
 mod neighbours;
+mod processors;
 mod queries;
 mod recovery;
 mod rejects;

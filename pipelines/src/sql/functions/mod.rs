@@ -2,6 +2,7 @@
 
 mod json;
 pub(super) mod ranking;
+mod registered;
 mod volatile;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use datafusion_functions::datetime::planner::DatetimeFunctionPlanner;
 use datafusion_functions::unicode::planner::UnicodeFunctionPlanner;
 use datafusion_functions_aggregate::planner::AggregateFunctionPlanner;
 use stylus_operators::functions::json::{GET, GET_TEXT, function};
+use stylus_typed::{Registry, plan};
 
 /// These describe a scan of files, which a stream is not.
 const LEFT_OUT: [&str; 2] = ["input_file_name", "file_row_index"];
@@ -26,7 +28,7 @@ pub(super) struct Functions {
 }
 
 impl Functions {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(registry: &Registry) -> Self {
         let mut scalars = BTreeMap::new();
         for function in
             datafusion_functions::all_default_functions().into_iter().filter(|it| !LEFT_OUT.contains(&it.name()))
@@ -39,6 +41,10 @@ impl Functions {
         let mut aggregates = BTreeMap::new();
         for function in datafusion_functions_aggregate::all_default_aggregate_functions() {
             aggregates.extend(names(function.name(), function.aliases()).map(|name| (name, function.clone())));
+        }
+        // A user's function wins, so that a later release can add one of the same name.
+        for (name, function) in plan::functions(registry) {
+            scalars.insert(name.into(), Arc::new(registered::function(name, function)));
         }
         let planners: Vec<Arc<dyn ExprPlanner>> = vec![
             Arc::new(json::JsonPlanner),
