@@ -16,23 +16,32 @@ mod transfer;
 
 use clap::Parser;
 use cli::{Cli, Command};
+use stylus_typed::Registry;
 
 /// Runs the command line of this process.
 pub fn main() -> ! {
+    main_with(Registry::new())
+}
+
+/// Runs the command line of this process, with a user's own processors and functions. Call it first in `main`.
+pub fn main_with(registry: Registry) -> ! {
     let cli = Cli::parse();
     let label = match &cli.command {
         Command::Broker(_) => "broker".into(),
         Command::Node(options) => format!("{}/{}", options.name, options.shard),
         _ => "stylus".into(),
     };
-    exit::end(&label, process::run(label.clone(), move || dispatch(cli)))
+    exit::end(&label, process::run(label.clone(), move || dispatch(cli, registry)))
 }
 
-async fn dispatch(Cli { common, command }: Cli) -> anyhow::Result<()> {
+async fn dispatch(Cli { common, command }: Cli, registry: Registry) -> anyhow::Result<()> {
+    if let Some(name) = stylus_typed::plan::registered_twice(&registry) {
+        return Err(exit::usage(format!("this binary registers `{name}` twice; give one of them another name")));
+    }
     if let Command::Init(options) = &command {
         return commands::init::run(common.file, options);
     }
-    let project = project::Project::open(common)?;
+    let project = project::Project::open(common, &registry)?;
     match command {
         Command::Init(_) => unreachable!("it has no project to open"),
         Command::Check => commands::check::run(&project),
