@@ -10,6 +10,7 @@ build: setup ## Build target/release/stylus (the default)
 	cargo build $(FLAGS)
 
 test: setup ## Run every test; ARGS=WORD runs those with WORD in their name
+	@ops/setup/tools.sh python3 jq
 	@ops/setup/seaweedfs.sh
 	cargo test $(FLAGS) --no-fail-fast $(ARGS)
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Makes sure of Cargo, the C and C++ compilers, libclang, which generates RocksDB's bindings, and what librdkafka needs.
+# Arguments name further programs, each in the Debian package of its name.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source ops/setup/common.sh
@@ -37,6 +38,7 @@ rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 have cargo || die "cargo is not on the PATH. Install Rust $rust or later, for example with rustup."
 
 missing=()
+for program in "$@"; do have "$program" || missing+=("$program"); done
 compiler=${CC:-cc} cxx_compiler=${CXX:-c++}
 have "${compiler%% *}" && have "${cxx_compiler%% *}" || missing+=(build-essential)
 have_libclang || missing+=(libclang-dev)

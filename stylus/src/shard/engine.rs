@@ -23,10 +23,13 @@ use crate::processor::{Advance, Context, InputTime, Processor, Records};
 use crate::reject::Reason;
 use crate::state::{Snapshot, State};
 use crate::time::{self, Timing};
+use crate::workers::Workers;
 use crate::{Epoch, Offset, Result, Timestamp};
 
 /// Smaller records count as this much towards a piece, as each can become a large row.
 const LEAST_RECORD_BYTES: usize = 128;
+/// Waking another thread takes longer than decoding this much.
+const INLINE_BYTES: usize = 32 << 10;
 
 /// A step whose records are being decoded.
 pub(super) struct Cut {
@@ -66,9 +69,12 @@ pub(super) struct Engine {
 impl Cut {
     /// Starts decoding.
     pub(super) fn start(shard: &Shard, step: Step, ranges: Vec<Range>) -> Self {
+        let bytes: usize = ranges.iter().flat_map(|range| &range.batches).map(Batch::bytes).sum();
+        let workers =
+            if bytes < INLINE_BYTES && !shard.workers.is_repeatable() { &Workers::Inline } else { &shard.workers };
         let decoding = |range: Range| {
             let node = shard.node.clone();
-            shard.workers.run_on_free_core(move || {
+            workers.run_on_free_core(move || {
                 Ok(Piece { decoded: decode_piece(&node.inputs[range.input], &range.batches)?, range })
             })
         };
