@@ -70,8 +70,9 @@ impl Cut {
     /// Starts decoding.
     pub(super) fn start(shard: &Shard, step: Step, ranges: Vec<Range>) -> Self {
         let bytes: usize = ranges.iter().flat_map(|range| &range.batches).map(Batch::bytes).sum();
-        let workers =
-            if bytes < INLINE_BYTES && !shard.workers.is_repeatable() { &Workers::Inline } else { &shard.workers };
+        // A sieve may call a user's slow function, which must not hold up an async thread.
+        let is_quick = bytes < INLINE_BYTES && ranges.iter().all(|it| shard.node.inputs[it.input].sieve.is_none());
+        let workers = if is_quick && !shard.workers.is_repeatable() { &Workers::Inline } else { &shard.workers };
         let decoding = |range: Range| {
             let node = shard.node.clone();
             workers.run_on_free_core(move || {

@@ -7,8 +7,8 @@
 //! ```
 //!
 //! Intake cuts a step from whatever has arrived. When traffic is light, steps are small and go one at a time.
-//! Under backlog they are large, and one is cut whenever the queue has room. Nothing
-//! before `save` ever waits for it or for `upload`.
+//! Under backlog they are large, and one is cut whenever the queue has room.
+//! Nothing before `save` ever waits for it or for `upload`.
 //! To stop, intake ends, and each later stage finishes its queue and ends in turn.
 
 mod cadence;

@@ -81,7 +81,8 @@ impl Files {
     /// Does nothing if the file is already gone.
     pub fn remove(&self, name: &str) -> Result<(), Error> {
         self.attempt("delete", name, |disk| unless_missing(disk.remove(name)))?;
-        self.segments.lock().remove(name);
+        // Closing it frees its space, which is slow, so that comes after the lock is released.
+        let _handle = self.segments.lock().remove(name);
         Ok(())
     }
 

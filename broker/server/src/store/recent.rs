@@ -31,7 +31,7 @@ impl<T> Recent<T> {
         }
     }
 
-    pub fn remove(&mut self, name: &str) {
-        self.entries.remove(name);
+    pub fn remove(&mut self, name: &str) -> Option<T> {
+        self.entries.remove(name).map(|(_, value)| value)
     }
 }

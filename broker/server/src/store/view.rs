@@ -91,7 +91,7 @@ impl View {
         let mut catalog = self.catalog.write();
         changes.iter().for_each(|change| catalog.apply(change));
         drop(catalog);
-        doomed.iter().for_each(|file| self.indexes.lock().remove(file));
+        doomed.iter().for_each(|file| drop(self.indexes.lock().remove(file)));
     }
 
     /// The catalog as of the last durable group.

@@ -22,8 +22,9 @@ Usage: make bench ARGS='[OPTION]... [WORKLOAD]...'
   --duckdb-python PATH  a Python that has DuckDB; make sets it, and without it DuckDB is left out
 
 The workloads with peers are window-sum, window-sum-10m, nexmark-q0, -q1, -q2, -q5, -q7, -q8 and -q11, log-merge and
-trending. broker compares our broker with Kafka. Those of Stylus alone are latency, idle, scaling, open-join,
-hop-overlap and recovery. With none named, all of them run.
+trending. streams runs only the two sums, nexmark-q2 and log-merge; flink-lean only trending, at up to its default size.
+broker compares our broker with Kafka, whatever --peers says. Those of Stylus alone are latency, idle, scaling,
+open-join, hop-overlap and recovery. With none named, all of them run, which needs about 20 GB of disk and 16 of memory.
 ";
 
 #[derive(Default)]

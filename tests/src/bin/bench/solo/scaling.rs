@@ -1,7 +1,9 @@
 //! The window sum with ten times the events, and with ten times the partitions.
 //!
 //! The longer input covers ten times the time. In the same time it would give no more rows, and so be the easier one.
+//! Starting and stopping would favour it too, so the time of a run on one event is taken off every run.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::net::Ipv4Addr;
@@ -35,6 +37,7 @@ struct Case {
 /// The same for any events and the rows that sum them, in any order. It changes if a hit or a byte is misplaced.
 #[derive(Default, PartialEq)]
 struct Digest {
+    rows: usize,
     hits: u64,
     bytes: u64,
 }
@@ -54,6 +57,7 @@ fn run(bench: &Bench<'_>) -> Result<()> {
         SOLO.name
     );
     let mut cases = [
+        Case::load(bench, "one-event", Size { events: 1, keys }, 1)?,
         Case::load(bench, "base", Size { events, keys }, 1)?,
         Case::load(bench, "partitions", Size { events, keys }, FACTOR)?,
         Case::load(bench, "events", Size { events: events * u64::from(FACTOR), keys }, 1)?,
@@ -65,10 +69,11 @@ fn run(bench: &Bench<'_>) -> Result<()> {
     report::columns(bench.options.runs);
     cases.iter().for_each(|case| report::row(&case.series, case.events));
     println!();
-    let [base, larger @ ..] = &cases;
+    let [idle, base, larger @ ..] = &cases;
+    let rate = |case: &Case| case.events as f64 / (case.series.seconds().median - idle.series.seconds().median);
     for case in larger {
         let what = format!("Throughput with {FACTOR} times the {}", case.series.engine);
-        println!("{}", Figure::ratio(what, case.rate() / base.rate(), 0.8, 1.0));
+        println!("{}", Figure::ratio(what, rate(case) / rate(base), 0.8, 1.0));
     }
     Ok(())
 }
@@ -79,8 +84,12 @@ impl Case {
         let (folder, mut expected) = (bench.folder.join(name), Digest::default());
         fs::create_dir(&folder)?;
         let requests = inputs::steady_requests(size);
-        let requests = requests.inspect(|it| expected.add(it.time.timestamp(), it.client, 1, it.bytes.into()));
+        let mut groups = HashSet::new();
+        let requests = requests.inspect(|it| {
+            groups.insert(expected.add(it.time.timestamp(), it.client, 1, it.bytes.into()));
+        });
         let events = inputs::write(&folder, SOURCE, requests)?;
+        expected.rows = groups.len();
         let (pipeline, table) = (fs::read_to_string(WINDOW_SUM.file("pipeline.toml"))?, format!("[streams.{SOURCE}]"));
         let (before, after) = pipeline.split_once(&table).ok_or_else(|| format!("window-sum has no {table}"))?;
         bench.stylus.load(&format!("{before}{table}\npartitions = {partitions}{after}"), &[SOURCE], &folder)?;
@@ -98,19 +107,18 @@ impl Case {
             let line = line?;
             let Row { window_start, client, hits, bytes } = serde_json::from_str(&line)?;
             found.add(DateTime::parse_from_rfc3339(window_start)?.timestamp(), client, hits, bytes);
+            found.rows += 1;
         }
         if found == self.expected { Ok(()) } else { Err(format!("{} has wrong sums", self.series.engine).into()) }
-    }
-
-    fn rate(&self) -> f64 {
-        self.events as f64 / self.series.seconds().median
     }
 }
 
 impl Digest {
-    fn add(&mut self, second: i64, client: Ipv4Addr, hits: u64, bytes: u64) {
+    /// Returns a hash of the window and the client.
+    fn add(&mut self, second: i64, client: Ipv4Addr, hits: u64, bytes: u64) -> u64 {
         let weight = xxh3_64_with_seed(&second.div_euclid(60).to_le_bytes(), client.to_bits().into()) | 1;
         self.hits = self.hits.wrapping_add(weight.wrapping_mul(hits));
         self.bytes = self.bytes.wrapping_add(weight.wrapping_mul(bytes));
+        weight
     }
 }

@@ -81,7 +81,10 @@ fn run(bench: &Bench<'_>) -> Result<()> {
             let [us, them] = [(&ours, &our_runs), (&theirs, &their_runs)]
                 .map(|(server, runs)| row(&format!("{} {what}", server.name), runs.iter().map(|run| run[index])));
             figures.push(Figure::ratio(format!("Against Kafka, {what}"), us / them, 1.5, None));
-            shares_of_disk.push(format!("{what} {:.0}%", 100.0 * us / disk.median));
+            // Consumers read from the page cache.
+            if tool == "produce" {
+                shares_of_disk.push(format!("{what} {:.0}%", 100.0 * us / disk.median));
+            }
         }
         println!("{:<34}{:>22}", "the disk, durably", rates(&disk));
     }
