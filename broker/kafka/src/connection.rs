@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::ApiKey;
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
@@ -107,7 +107,7 @@ async fn fill(from: &mut (impl AsyncRead + Unpin), frame: &mut Vec<u8>, bytes: u
 async fn send(mut to: impl AsyncWrite + Unpin, mut answers: mpsc::Receiver<Due>) -> io::Result<()> {
     while let Some((answer, tell)) = answers.recv().await {
         let answer = answer.await?;
-        within(STALL, to.write_all(&answer.frame)).await?;
+        within(STALL, answer.frame.send(&mut to)).await?;
         if let Some(reason) = answer.closes {
             return Err(invalid(reason));
         }

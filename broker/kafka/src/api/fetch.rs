@@ -19,6 +19,7 @@ use crate::budget::{self, Memory};
 use crate::fault::Fault;
 use crate::limits::{FETCH_SHARES, FETCH_WAIT, OWN_BYTES, USUAL_FRAME_BYTES};
 use crate::records::outflow;
+use crate::wire::{Parts, fetched};
 
 /// What a partition adds to an answer, beyond its records and its topic's name.
 const PARTITION_BYTES: usize = 64;
@@ -28,6 +29,8 @@ const PARTITION_BYTES: usize = 64;
 struct Reading {
     /// In the order of the request.
     partitions: Vec<PartitionData>,
+    /// The records of each.
+    records: Vec<Parts>,
     /// Each partition as it was before it was read.
     extents: Vec<Option<Extent>>,
     bytes: usize,
@@ -72,8 +75,9 @@ pub async fn answer(call: &Call, request: FetchRequest) -> io::Result<Answer> {
         let partitions = partitions.by_ref().take(topic.partitions.len()).collect();
         FetchableTopicResponse::default().with_topic(topic.topic).with_partitions(partitions)
     });
-    let frame = call.envelope.frame(&FetchResponse::default().with_responses(topics.collect()))?;
-    budget::shrink(&mut memory, frame.len());
+    let response = FetchResponse::default().with_responses(topics.collect());
+    let frame = fetched::frame(call.envelope, &response, reading.records)?;
+    budget::shrink(&mut memory, frame.len() + reading.bytes);
     Ok(Answer { frame, closes: None, _memory: Some(memory) })
 }
 
@@ -101,7 +105,7 @@ async fn read(call: &Call, fetches: &Arc<[Fetch]>, max_bytes: usize, overhead: u
     loop {
         let is_large = bytes > max_bytes.max(USUAL_FRAME_BYTES);
         let budget = if is_large { &call.session.budgets.large_fetches } else { budget };
-        // The records are in memory twice while they are copied.
+        // Records may be copied, or lie in a buffer of twice their size.
         let memory = budget.reserve(overhead + 2 * bytes).await?;
         let (fetches, extents) = (fetches.clone(), extents.clone());
         let work = move |view: &View| (Reading::of(view, &fetches, extents, max_bytes), memory);
@@ -121,31 +125,27 @@ impl Reading {
         for (fetch, extent) in fetches.iter().zip(&extents) {
             let mut data = PartitionData::default().with_partition_index(fetch.from.partition.cast_signed());
             let found = extent.ok_or_else(Fault::no_topic).and_then(|it| reading.take(view, fetch, it, max_bytes));
+            let mut records = Parts::default();
             match found {
-                Ok((records, Extent { start, end, .. })) => {
+                Ok((found, Extent { start, end, .. })) => {
                     (data.high_watermark, data.last_stable_offset) = (signed(end), signed(end));
-                    (data.log_start_offset, data.records) = (signed(start), Some(records.into()));
+                    (data.log_start_offset, records) = (signed(start), found);
                 }
                 Err(fault) => (data.error_code, data.high_watermark, reading.is_final) = (fault.code(), -1, true),
             }
+            reading.records.push(records);
             reading.partitions.push(data);
         }
         Self { extents, ..reading }
     }
 
     /// A batch above the partition's limit is served if the answer has room, or else a busy neighbour could starve it.
-    fn take(
-        &mut self,
-        view: &View,
-        fetch: &Fetch,
-        extent: Extent,
-        max_bytes: usize,
-    ) -> Result<(Vec<u8>, Extent), Fault> {
+    fn take(&mut self, view: &View, fetch: &Fetch, extent: Extent, max_bytes: usize) -> Result<(Parts, Extent), Fault> {
         let room = max_bytes.saturating_sub(self.bytes);
         let is_full = self.bytes > 0 && (room == 0 || self.is_full);
         if fetch.offset == extent.end || (is_full && (extent.start..extent.end).contains(&fetch.offset)) {
             self.is_final |= fetch.offset != extent.end;
-            return Ok((Vec::new(), extent));
+            return Ok((Parts::default(), extent));
         }
         let mut fetch = Fetch { max_bytes: fetch.max_bytes.min(room as u32), ..fetch.clone() };
         let read = loop {
@@ -156,10 +156,10 @@ impl Reading {
             }
         };
         let extent = Extent { end: read.end, ..extent };
-        let served = outflow::serve(&read.batches);
+        let served = outflow::serve(read.batches);
         if self.bytes > 0 && served.batches.len() > room {
             (self.is_full, self.is_final) = (true, true);
-            return Ok((Vec::new(), extent));
+            return Ok((Parts::default(), extent));
         }
         self.bytes += served.batches.len();
         self.is_final |= served.end.is_some_and(|end| end < read.end);

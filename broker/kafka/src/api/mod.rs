@@ -31,7 +31,7 @@ use crate::Address;
 use crate::budget::{Budgets, Memory};
 use crate::fault::Fault;
 use crate::group::Coordinator;
-use crate::wire::{Checked, Envelope, invalid};
+use crate::wire::{Checked, Envelope, Parts, invalid};
 
 /// The one broker: the leader of every partition, the coordinator of every group and the controller.
 const NODE: BrokerId = BrokerId(0);
@@ -60,7 +60,7 @@ pub struct Call {
 #[derive(Default)]
 pub struct Answer {
     /// Empty if the client expects none.
-    pub frame: Vec<u8>,
+    pub frame: Parts,
     /// Why the connection is closed once it is sent.
     pub closes: Option<String>,
     _memory: Option<Memory>,
@@ -108,7 +108,7 @@ impl Session {
     fn send(&self, frame: Vec<u8>) -> io::Result<Answer> {
         let crowded = || io::Error::other("too many large answers are waiting for their clients to read them");
         let memory = self.budgets.answers.try_reserve(frame.len()).ok_or_else(crowded)?;
-        Ok(Answer { frame, closes: None, _memory: Some(memory) })
+        Ok(Answer { frame: frame.into(), closes: None, _memory: Some(memory) })
     }
 }
 

@@ -1,32 +1,37 @@
 //! From stored batches to what a consumer reads.
 
+use bytes::Bytes;
 use stylus_client::Offset;
 use stylus_client::batch::header::{self, APPEND_TIME, Header, RecordTime};
 use stylus_client::batch::stored::{Head, OVERHEAD_BYTES};
 
+use crate::wire::Parts;
+
 /// Batches as a consumer reads them, and the offset after the last.
 pub struct Served {
-    pub batches: Vec<u8>,
+    pub batches: Parts,
     pub end: Option<Offset>,
 }
 
 /// Drops the broker's own prefix from each verified batch, and gives one without times the time of its append.
-pub fn serve(mut stored: &[u8]) -> Served {
-    let (mut batches, mut end) = (Vec::with_capacity(stored.len()), None);
-    while let Ok(head) = Head::read(stored)
-        && let Some(whole) = stored.split_off(..head.bytes)
+pub fn serve(mut stored: Bytes) -> Served {
+    let (mut batches, mut end) = (Parts::default(), None);
+    while let Ok(head) = Head::read(&stored)
+        && head.bytes <= stored.len()
     {
-        let start = batches.len();
-        batches.extend_from_slice(&whole[OVERHEAD_BYTES..]);
-        let batch = &mut batches[start..];
+        let mut batch = stored.split_to(head.bytes).split_off(OVERHEAD_BYTES);
+        let header = Header::read(&batch);
+        let is_timed = header.latest != RecordTime::UNSET;
+        let records = batch.split_off(if is_timed { header::BYTES } else { batch.len() });
+        let amended = batches.copy(&batch);
         // An epoch would send consumers to check it with a request that the listener does not offer.
-        header::clear_leader(batch);
-        let header = Header::read(batch);
-        if header.latest == RecordTime::UNSET {
+        header::clear_leader(amended);
+        if !is_timed {
             let time = header.latest.or(head.appended);
             Header { attributes: header.attributes | APPEND_TIME, first_time: time, latest: time, ..header }
-                .seal(batch);
+                .seal(amended);
         }
+        batches.share(records);
         end = Some(head.end());
     }
     Served { batches, end }

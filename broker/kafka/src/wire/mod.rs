@@ -1,6 +1,8 @@
 //! From a frame to a request that is safe to decode, and from an answer to a frame.
 
 mod apis;
+pub mod fetched;
+mod parts;
 mod shape;
 
 use std::io::{self, ErrorKind};
@@ -10,6 +12,7 @@ use kafka_protocol::messages::{ApiKey, ResponseHeader};
 use kafka_protocol::protocol::Encodable;
 
 pub use self::apis::{APIS, Api};
+pub use self::parts::Parts;
 
 /// What is needed to answer a request.
 #[derive(Clone, Copy, Debug)]

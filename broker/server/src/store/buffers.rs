@@ -22,7 +22,7 @@ pub struct Buffer {
 }
 
 impl Buffers {
-    /// A buffer of `length` bytes with any content.
+    /// A buffer of `length` bytes with any content. It takes less than twice that much memory.
     pub fn take(&self, length: usize) -> Buffer {
         let size = length.next_power_of_two();
         if !(LEAST_REUSED_BYTES..=SPARE_BUFFER_BYTES).contains(&size) {
@@ -30,7 +30,7 @@ impl Buffers {
         }
         let spare = {
             let mut spares = self.0.lock();
-            spares.iter().rposition(|spare| spare.len() >= length).map(|index| spares.remove(index))
+            spares.iter().rposition(|spare| spare.len() == size).map(|index| spares.remove(index))
         };
         Buffer { bytes: spare.unwrap_or_else(|| vec![0; size]), length, home: Some(self.clone()) }
     }
