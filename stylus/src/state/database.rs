@@ -74,6 +74,19 @@ impl Database {
         Ok(())
     }
 
+    /// The entries from the key `from` on that have `prefix`, in order, until they pass `max_bytes`.
+    pub(super) fn page(&self, prefix: &[u8], from: &[u8], max_bytes: usize) -> Result<Vec<super::Pair>> {
+        let Some(db) = self.opened.get() else { return Ok(Vec::new()) };
+        let (mut cursor, mut page, mut bytes) = (db.raw_iterator(), Vec::new(), 0);
+        cursor.seek(from);
+        while let Some((key, value)) = cursor.item().filter(|(key, _)| bytes < max_bytes && key.starts_with(prefix)) {
+            bytes += key.len() + value.len();
+            page.push((key.to_vec(), value.to_vec()));
+            cursor.next();
+        }
+        cursor.status().map(|()| page).map_err(failed("read the state in", &self.folder))
+    }
+
     pub(super) fn write(&self, writes: &Writes) -> Result<()> {
         let mut options = WriteOptions::default();
         // The journal and the input are the write-ahead log.

@@ -6,6 +6,7 @@
 
 mod database;
 mod merge;
+mod scan;
 mod writes;
 
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use std::sync::{Arc, mpsc};
 
 use database::Database;
 pub use merge::Fold;
+pub use scan::{Pair, Scan};
 use writes::{Write, Writes};
 
 use crate::budget::Budget;
