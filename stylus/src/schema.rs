@@ -42,6 +42,16 @@ impl Column {
     pub fn new(name: impl Into<String>, kind: Kind) -> Self {
         Self { name: name.into(), kind, spelling: Spelling::default() }
     }
+
+    /// All that decides its values. Journals and archives hold hashes of this, so the wording is fixed.
+    pub fn definition(&self) -> String {
+        let Self { name, kind, spelling } = self;
+        let mut text = format!("{name} {kind}");
+        text.extend(spelling.format.iter().map(|format| format!(" format {format}")));
+        text.extend(spelling.zone.map(|zone| format!(" zone {}", zone.name())));
+        text.extend(spelling.unit.map(|unit| format!(" unit {}", unit as u8)));
+        text
+    }
 }
 
 impl Kind {

@@ -107,12 +107,7 @@ impl TableSource for Stream {
 /// What an input adds to a node's definition. Stored journals hold its hash, so the wording is fixed.
 pub(crate) fn definition(input: &Input) -> String {
     let mut text = format!("\nreads {}", input.stream.name);
-    for Column { name, kind, spelling } in &input.columns {
-        text += &format!(", {name} {kind}");
-        text.extend(spelling.format.iter().map(|format| format!(" format {format}")));
-        text.extend(spelling.zone.map(|zone| format!(" zone {}", zone.name())));
-        text.extend(spelling.unit.map(|unit| format!(" unit {}", unit as u8)));
-    }
+    text.extend(input.columns.iter().map(|column| format!(", {}", column.definition())));
     if let (Origin::Source(rules), Some(time)) = (&input.origin, input.times.first()) {
         let watermark = match rules.confidence {
             Some(confidence) => format!("confidence {confidence}"),
@@ -170,19 +165,25 @@ impl Catalog {
     }
 }
 
+/// The one of `streams` that a query means by `name`.
+pub(super) fn find<'a, T>(
+    streams: &'a BTreeMap<String, T>,
+    name: &TableReference,
+) -> Result<(&'a String, &'a T), Fault> {
+    let wanted = name.to_string();
+    // SQL folds names that are not quoted to lower case.
+    let found = streams.get_key_value(&wanted).or_else(|| streams.iter().find(|(it, _)| it.to_lowercase() == wanted));
+    found.ok_or_else(|| {
+        let advice = suggest::advice(&wanted, streams.keys().map(String::as_str));
+        Fault::near(name.table(), format!("unknown stream `{wanted}`{advice}"))
+    })
+}
+
 impl ContextProvider for Provider<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
-        let (streams, wanted) = (&self.catalog.streams, name.to_string());
-        // SQL folds names that are not quoted to lower case.
-        let found =
-            streams.get_key_value(&wanted).or_else(|| streams.iter().find(|(it, _)| it.to_lowercase() == wanted));
-        let mut stream = match found {
-            Some((_, Some(stream))) => stream.readable().map_err(|why| Fault::near(name.table(), why))?.clone(),
-            Some((name, None)) => return Err(Fault::Waits(name.clone()).into()),
-            None => {
-                let advice = suggest::advice(&wanted, streams.keys().map(String::as_str));
-                return Err(Fault::near(name.table(), format!("unknown stream `{wanted}`{advice}")).into());
-            }
+        let mut stream = match find(&self.catalog.streams, &name)? {
+            (_, Some(stream)) => stream.readable().map_err(|why| Fault::near(name.table(), why))?.clone(),
+            (name, None) => return Err(Fault::Waits(name.clone()).into()),
         };
         if matches!(stream.origin, Origin::Source(rules) if rules.from_append)
             && self.needs_append_time

@@ -66,8 +66,18 @@ impl Store {
         Self { label: objects.to_string(), objects, root: Key::default(), folder: None, secrets: Arc::default() }
     }
 
+    /// The back end, and the key in it that this store begins at.
+    pub fn objects(&self) -> (&Arc<dyn ObjectStore>, &Key) {
+        (&self.objects, &self.root)
+    }
+
+    /// The file that holds `key`, if the store is a folder.
+    pub fn file(&self, key: &Key) -> Option<PathBuf> {
+        self.folder.as_ref()?.path_to_filesystem(key).ok()
+    }
+
     /// Every error of the back end goes through here, which takes the secrets out.
-    pub(super) fn fault(&self, action: &str, cause: &object_store::Error) -> Error {
+    pub fn fault(&self, action: &str, cause: &object_store::Error) -> Error {
         Error::Failed(format!("cannot {action} the store at {self}: {}", self.secrets.describe(cause)))
     }
 }

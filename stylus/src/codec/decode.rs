@@ -57,7 +57,7 @@ pub(crate) fn decode(input: &Input, batches: &[Batch]) -> Result<Decoded> {
                 fields[index].set(batch.appended().0);
             }
             if let (Ok(()), Some(&index)) = (&outcome, times.iter().find(|&&index| fields[index].time().is_none())) {
-                outcome = Err(Fault::WrongType(format!("the time column `{}` is missing", fields[index].column.name)));
+                outcome = Err(Fault::WrongType(fields[index].missing_time()));
             }
             if let Some(event) = source_time.and_then(|index| fields[index].time())
                 && !matches!(outcome, Err(Fault::NotAnObject(_)))
@@ -93,7 +93,7 @@ fn time_columns(input: &Input) -> Result<Vec<usize>> {
 }
 
 #[inline]
-fn read_record<'a>(
+pub(super) fn read_record<'a>(
     value: &'a [u8],
     shape: &mut Shape<'a>,
     fields: &mut [Field<'_>],

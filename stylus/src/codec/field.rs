@@ -43,6 +43,11 @@ impl<'a> Field<'a> {
         self.values.last().filter(|_| self.valid.last() == Some(&true)).copied().map(Timestamp)
     }
 
+    #[cold]
+    pub(super) fn missing_time(&self) -> String {
+        format!("the time column `{}` is missing", self.column.name)
+    }
+
     #[inline]
     pub(super) fn set(&mut self, bits: i64) {
         if let (Some(valid), Some(value)) = (self.valid.last_mut(), self.values.last_mut()) {

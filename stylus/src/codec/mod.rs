@@ -5,6 +5,7 @@ pub mod dates;
 pub(crate) mod decode;
 pub(crate) mod encode;
 mod field;
+pub mod lenient;
 mod minute;
 mod scan;
 mod shape;
