@@ -111,7 +111,11 @@ impl Planner<'_> {
     /// The program, and what a layout calls it.
     fn program(&self, registry: &Registry) -> Result<(Program, String), Error> {
         Ok(match &self.code.language {
-            Language::Rust(name) => (self.rust(name, registry)?, format!("processor {name}")),
+            Language::Rust(name) => {
+                let program = self.rust(name, registry)?;
+                let key = program.key_type().map(|key| format!(" by {key}")).unwrap_or_default();
+                (program, format!("processor {name}{key}"))
+            }
             Language::Python(script) => {
                 (Program::python(script.clone()), format!("python by ({})", self.key_types(&script.key_by)?))
             }
@@ -245,6 +249,7 @@ impl Planner<'_> {
             }
         };
         let mut text = format!("{name} {}; {}", plan::fingerprint(&format!("{own}{}", self.code.params)), node.layout);
+        text.extend(self.code.version.as_ref().map(|version| format!("\nversion {version:?}")));
         text.extend(batch.map(|batch| format!("\nbatch {} records, {} bytes", batch.records, batch.bytes)));
         text.extend(spec.ttl.map(|ttl| format!("\nttl {}us", ttl.as_micros())));
         for Outlet { name, time, lateness } in &spec.outputs {

@@ -5,6 +5,16 @@
 pub struct Budget {
     bytes: usize,
     fetch_bytes: usize,
+    step_limit: Option<StepLimit>,
+}
+
+/// A step's input ends with the stored batch that reaches either of these.
+#[derive(Clone, Copy, Debug)]
+pub struct StepLimit {
+    /// In records.
+    pub records: usize,
+    /// In bytes.
+    pub bytes: usize,
 }
 
 impl Budget {
@@ -15,7 +25,7 @@ impl Budget {
 
     /// A budget of `bytes`.
     pub fn new(bytes: usize) -> Self {
-        Self { bytes, fetch_bytes: bytes / 32 }
+        Self { bytes, fetch_bytes: bytes / 32, step_limit: None }
     }
 
     /// The same, with another limit on fetching ahead. Each partition can always fetch one batch.
@@ -43,6 +53,20 @@ impl Budget {
     /// Bounds a step of tiny records, whose columns and rejects outweigh their bytes.
     pub(crate) fn step_records(self) -> usize {
         self.step_bytes() / 64
+    }
+
+    /// The same, with steps that are smaller than the memory would allow.
+    pub(crate) fn with_step_limit(self, step_limit: Option<StepLimit>) -> Self {
+        Self { step_limit, ..self }
+    }
+
+    pub(crate) fn step_limit(self) -> StepLimit {
+        let StepLimit { records, bytes } =
+            self.step_limit.unwrap_or(StepLimit { records: usize::MAX, bytes: usize::MAX });
+        StepLimit {
+            records: records.clamp(1, self.step_records().max(1)),
+            bytes: bytes.clamp(1, self.step_bytes().max(1)),
+        }
     }
 
     /// A step takes no more of its records once they have made this much, in output and in the processor.

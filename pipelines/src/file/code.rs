@@ -27,6 +27,8 @@ pub(crate) struct Code {
     pub(crate) outputs: Vec<Described>,
     /// A JSON object.
     pub(crate) params: serde_json::Value,
+    /// Stands for code whose changes cannot be seen from the file.
+    pub(crate) version: Option<String>,
     pub(crate) is_in_time_order: Option<bool>,
     pub(crate) window: Option<Duration>,
     /// The line of each key, for the faults that only the planner can find.
@@ -57,7 +59,7 @@ pub(super) fn keys(language: &str) -> Vec<&'static str> {
         "python" => &["python", "outputs", "params", "order", "ttl", "key_by", "interpreter", "timeout", "batch"],
         _ => &["command", "timeout", "batch"],
     };
-    [own, &["inputs", "columns", "time", "key", "lateness"]].concat()
+    [own, &["inputs", "columns", "time", "key", "lateness", "version"]].concat()
 }
 
 pub(super) fn read(what: Value<'_>, table: &Table<'_>, folder: &Path) -> Result<Code, Error> {
@@ -101,6 +103,7 @@ pub(super) fn read(what: Value<'_>, table: &Table<'_>, folder: &Path) -> Result<
         inputs,
         outputs,
         params,
+        version: table.get("version").map(Value::plain).transpose()?,
         is_in_time_order: table.get("order").map(|it| it.one_of(&[("time", true), ("arrival", false)])).transpose()?,
         window: table.get("window").map(window).transpose()?,
         places: table.values().into_iter().map(|value| (value.key.into(), value.text_place())).collect(),

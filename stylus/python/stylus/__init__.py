@@ -5,7 +5,7 @@ file it has state and timers, and may define `on_timer(context)`. docs/python.md
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta, timezone
 from typing import Any, TypeAlias
 
@@ -28,7 +28,7 @@ class Outage(Exception):
 class Context:
     """What a call knows beside its record. The node makes it; make one yourself to test a function."""
 
-    __slots__ = ("_emitted", "_is_timer", "_micros", "_state", "_timers", "input", "key", "params")
+    __slots__ = ("_each", "_emitted", "_is_timer", "_micros", "_state", "_timers", "input", "key", "params")
 
     def __init__(
         self,
@@ -38,6 +38,7 @@ class Context:
         key: Any = None,
         time: datetime = _EPOCH,
         state: dict[str, Any] | None = None,
+        each: Sequence["Context"] | None = None,
     ) -> None:
         self.params: Mapping[str, Any] = params or {}
         """The node's `params`."""
@@ -47,6 +48,7 @@ class Context:
         """The value of the `key_by` column, or a tuple of several."""
         self._micros = _to_micros(time)
         self._is_timer = False
+        self._each = each
         self._state: dict[str, Any] | None = {} if state is None else state
         self._timers: list[int] = []
         self._emitted: list[tuple[str, Record]] = []
@@ -58,10 +60,25 @@ class Context:
 
     @property
     def state(self) -> dict[str, Any]:
-        """The key's state. Change it in place. It is stored as JSON after each call that succeeds."""
+        """The key's state. It is stored as JSON after each call that succeeds."""
         if self._state is None:
-            raise RuntimeError("only a node with `key_by` has state and timers")
+            raise self._without_state()
         return self._state
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        if self._state is None:
+            raise self._without_state()
+        if not isinstance(state, dict):
+            raise TypeError(f"state must be a dict, not {type(state).__name__}")
+        self._state = state
+
+    @property
+    def each(self) -> Sequence["Context"]:
+        """In `process_batch`, the context of each record, with its time, its key, its state and its timers."""
+        if self._each is None:
+            raise RuntimeError("only the context of a batch has `each`")
+        return self._each
 
     def set_timer(self, time: datetime) -> None:
         """Asks for a call of `on_timer` when event time reaches `time`. A key has one timer for each time."""
@@ -80,6 +97,10 @@ class Context:
     def emit_to(self, output: str, result: Record) -> None:
         """Writes to the stream `NODE.output`, which the node must declare under `outputs`."""
         self._emitted.append((output, dict(result)))
+
+    def _without_state(self) -> RuntimeError:
+        where = "; in `process_batch` they are in `context.each`" if self._each is not None else ""
+        return RuntimeError(f"only a key has state and timers, in a node with `key_by`{where}")
 
     def _find_timer(self, time: datetime) -> tuple[int, int, bool]:
         _ = self.state

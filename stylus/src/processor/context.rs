@@ -3,13 +3,13 @@
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::TimestampMicrosecondType;
 
-use super::outbox::Outbox;
+use super::outbox::{Outbox, Slot};
 use crate::codec::encode::Encoder;
 use crate::codec::{AHEAD_HEADER, WATERMARK_HEADER, columnar};
 use crate::node::{Node, Output};
 use crate::reject::Reason;
 use crate::state::State;
-use crate::{Error, Result, Timestamp};
+use crate::{Error, Offset, Result, Timestamp};
 
 /// All that a processor may use during a step.
 pub struct Context<'a> {
@@ -24,6 +24,8 @@ pub struct Context<'a> {
     pub(crate) outbox: &'a mut Outbox,
     /// For each row of the records being processed.
     pub(crate) ahead: &'a [bool],
+    /// The partition of the records being processed, and the offset of each row.
+    pub(crate) read_at: (u32, &'a [Offset]),
     /// Rows of the records being processed, to be quoted from the log once the processor returns.
     pub(crate) rejected: Vec<(usize, Reason, String)>,
 }
@@ -72,18 +74,30 @@ impl<'a> Context<'a> {
                     headers.push((header, watermark.0.to_be_bytes().to_vec()));
                 }
             }
-            if source.is_some_and(|source| self.is_ahead(source)) {
-                headers.push((AHEAD_HEADER, Vec::new()));
-            }
-            let written =
-                encoder.encode(row, &mut record).and_then(|()| self.outbox.push(partition, &record, &headers));
-            match (written, source) {
-                (Ok(()), _) => {}
-                (Err(detail), Some(source)) => self.reject(source, Reason::Error, detail),
-                (Err(detail), None) => self.reject_result(&String::from_utf8_lossy(&record), Reason::Error, &detail),
+            match encoder.encode(row, &mut record) {
+                Ok(()) => self.push(partition, &record, &mut headers, source),
+                Err(detail) => self.refuse(&record, source, detail),
             }
         }
         Ok(())
+    }
+
+    /// Adds a result that follows from the row `source`, or rejects it if there is no room.
+    #[inline]
+    pub(super) fn push(&mut self, to: Slot, record: &[u8], headers: &mut Vec<(&str, Vec<u8>)>, source: Option<usize>) {
+        if source.is_some_and(|source| self.is_ahead(source)) {
+            headers.push((AHEAD_HEADER, Vec::new()));
+        }
+        if let Err(detail) = self.outbox.push(to, record, headers) {
+            self.refuse(record, source, detail);
+        }
+    }
+
+    fn refuse(&mut self, record: &[u8], source: Option<usize>, detail: String) {
+        match source {
+            Some(source) => self.reject(source, Reason::Error, detail),
+            None => self.reject_result(&String::from_utf8_lossy(record), Reason::Error, &detail),
+        }
     }
 
     /// Sends a batch, schema and all, to shard `to` through the repartition output at index `output`.
@@ -103,7 +117,7 @@ impl<'a> Context<'a> {
         self.outbox.reject(reason, detail, None, record);
     }
 
-    fn output(&self, index: usize) -> Result<&'a Output> {
+    pub(super) fn output(&self, index: usize) -> Result<&'a Output> {
         self.node.outputs.get(index).ok_or_else(|| Error::Refused(format!("the node has no output {index}")))
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, RecordBatch};
 pub use context::{Context, Lineage};
 
+use crate::budget::StepLimit;
 use crate::state::State;
 use crate::time::Timing;
 use crate::{Result, Timestamp};
@@ -39,6 +40,12 @@ pub trait Processor: Send + 'static {
     /// passes its share of the budget.
     fn memory_bytes(&self) -> usize {
         0
+    }
+
+    /// For a processor that keeps nothing, and whose calls may have effects of their own. Its steps are held to this
+    /// much input, and recovery repeats none that was committed.
+    fn commits_every(&self) -> Option<StepLimit> {
+        None
     }
 }
 

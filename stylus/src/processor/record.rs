@@ -1,9 +1,11 @@
-//! Results that a processor has written as JSON itself.
+//! Results and rejects of a processor that works on whole records, and writes their JSON itself.
+
+use stylus_client::protocol::PartitionId;
 
 use super::Context;
-use crate::codec::{AHEAD_HEADER, WATERMARK_HEADER};
+use crate::codec::WATERMARK_HEADER;
 use crate::reject::Reason;
-use crate::{Error, Result, Timestamp};
+use crate::{Offset, Result, Timestamp};
 
 impl Context<'_> {
     /// Writes one JSON object to the output at index `output`. `row` is the one that it follows from, among the
@@ -15,21 +17,24 @@ impl Context<'_> {
         row: Option<usize>,
         behind: Option<Timestamp>,
     ) -> Result<()> {
-        let node = self.node;
-        let output =
-            node.outputs.get(output).ok_or_else(|| Error::Refused(format!("the node has no output {output}")))?;
+        let output = self.output(output)?;
         let late = behind.zip(output.times.first()).map(|(time, name)| (format!("{WATERMARK_HEADER}{name}"), time));
-        let mut headers: Vec<(&str, Vec<u8>)> = Vec::new();
-        headers.extend(late.iter().map(|(name, time)| (name.as_str(), time.0.to_be_bytes().to_vec())));
-        if row.is_some_and(|row| self.is_ahead(row)) {
-            headers.push((AHEAD_HEADER, Vec::new()));
-        }
+        let mut headers = late.iter().map(|(name, time)| (name.as_str(), time.0.to_be_bytes().to_vec())).collect();
         let partition = self.outbox.open(&output.stream.name, self.shard);
-        match (self.outbox.push(partition, record, &headers), row) {
-            (Ok(()), _) => {}
-            (Err(detail), Some(row)) => self.reject(row, Reason::Error, detail),
-            (Err(detail), None) => self.reject_result(&String::from_utf8_lossy(record), Reason::Error, &detail),
-        }
+        self.push(partition, record, &mut headers, row);
         Ok(())
+    }
+
+    /// The partition and the offset of a row of the records being processed.
+    pub fn position(&self, row: usize) -> Option<(u32, Offset)> {
+        let (partition, offsets) = self.read_at;
+        offsets.get(row).map(|offset| (partition, *offset))
+    }
+
+    /// Rejects a record of the input at index `input` that an earlier call was given, with its [`Self::position`].
+    pub fn reject_earlier(&mut self, input: usize, position: Option<(u32, Offset)>, record: &str, detail: &str) {
+        let at = self.node.inputs.get(input).zip(position);
+        let at = at.map(|(input, (partition, offset))| (PartitionId::new(&input.stream.name, partition), offset));
+        self.outbox.reject(Reason::Error, detail, at.as_ref().map(|(id, offset)| (id, *offset)), record);
     }
 }

@@ -128,7 +128,8 @@ impl Cutter {
     /// Takes a batch from each lane in turn, until the step is full. The ranges are in the order of the
     /// inputs, so those of tables come first.
     fn take(&mut self, barrier: Barrier<'_>, times: &Times) -> Vec<Range> {
-        let mut room = Room { bytes: self.budget.step_bytes(), records: self.budget.step_records() };
+        let limit = self.budget.step_limit();
+        let mut room = Room { bytes: limit.bytes, records: limit.records };
         let mut taken = vec![Vec::new(); self.lanes.len()];
         self.lanes.iter_mut().for_each(|lane| lane.place.from = lane.place.to);
         self.gate.set_goal(&self.lanes);

@@ -238,6 +238,7 @@ impl Engine {
                     shard: self.shard,
                     outbox: &mut outbox,
                     ahead,
+                    read_at: (range.id.partition, &decoded.offsets),
                     rejected: Vec::new(),
                 };
                 self.processor.process(range.input, &records, &mut context)?;
@@ -267,6 +268,7 @@ impl Engine {
             shard: self.shard,
             outbox: &mut outbox,
             ahead: &[],
+            read_at: (0, &[]),
             rejected: Vec::new(),
         };
         let advance = self.processor.advance(&inputs, &mut context)?;

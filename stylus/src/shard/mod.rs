@@ -91,7 +91,8 @@ struct Owner {
 
 impl Shard {
     /// Recovers, then runs `processor` until `stop` resolves; then checkpoints and uploads.
-    pub async fn run(self, processor: Box<dyn Processor>, stop: impl Future<Output = ()>) -> Result<()> {
+    pub async fn run(mut self, processor: Box<dyn Processor>, stop: impl Future<Output = ()>) -> Result<()> {
+        self.budget = self.budget.with_step_limit(processor.commits_every());
         let mut stop = std::pin::pin!(stop);
         let name = self.node.name.clone();
         let start = async {

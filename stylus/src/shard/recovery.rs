@@ -131,6 +131,8 @@ pub(super) async fn recover(owner: &Owner, processor: Box<dyn Processor>) -> Res
     };
     let Start { saved: from, store_fault } = owner.starting_point(base, extent).await?;
     let start = from.as_ref().map(|saved| saved.manifest.entry.clone()).unwrap_or_default();
+    // Such a processor keeps nothing, so each committed step is as good as a checkpoint.
+    let start = last.clone().filter(|_| processor.commits_every().is_some()).unwrap_or(start);
     let restored = start.number;
     shard.metrics.restored(restored, last.as_ref());
     let (engine, from) = owner.engine(processor, from, start).await?;

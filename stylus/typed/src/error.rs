@@ -39,6 +39,14 @@ impl Error {
     pub(crate) fn fatal(detail: impl fmt::Display) -> Self {
         Self { kind: Kind::Fatal, message: detail.to_string() }
     }
+
+    /// For state that its type cannot read. A reject would be the fate of every record of every older key.
+    pub(crate) fn unfit(what: &str, cause: &rmp_serde::decode::Error) -> Self {
+        Self::fatal(format!(
+            "{what} does not fit its type: {cause}. Give it a type that reads what was stored, or drop the node's \
+             state with `stylus reset`"
+        ))
+    }
 }
 
 // It is no `std::error::Error` itself, or this would overlap with `From<T> for T`.

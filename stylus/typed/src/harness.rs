@@ -243,7 +243,7 @@ impl Shard {
             Step::Watermark(time) => *watermark = time.0.max(*watermark),
             Step::Drain => {
                 let horizon = driver.take_horizon();
-                driver.receive(Vec::new(), Some(horizon), world);
+                driver.receive(Vec::new(), Some(horizon), world)?;
             }
             Step::Restart => Self::restart(driver, world, program, spec)?,
         }

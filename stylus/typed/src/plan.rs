@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use stylus::node::Node;
 use stylus::processor::Processor;
 use stylus::schema::Column;
@@ -11,7 +12,7 @@ use stylus::schema::Column;
 use crate::engine::adapter::Adapter;
 use crate::engine::driver::Driver;
 pub use crate::engine::input::Shape;
-use crate::engine::{Encoding, Operator, totals};
+use crate::engine::{Encoding, Operator, key_type, totals};
 pub use crate::external::{Batch, Command, Python};
 use crate::external::{command, python};
 pub use crate::function::Function;
@@ -89,6 +90,7 @@ pub struct Program {
     pub(crate) encoding: Encoding,
     /// Each result is known to follow from one record, so a late record's results can be passed on as late.
     pub(crate) has_lineage: bool,
+    key_type: Option<String>,
     pub(crate) make: Arc<Make>,
 }
 
@@ -114,7 +116,11 @@ pub fn fingerprint(text: &str) -> String {
 
 impl Program {
     fn new(kind: Kind, encoding: Encoding, make: impl Fn(&Spec) -> Box<dyn Operator> + Send + Sync + 'static) -> Self {
-        Self { kind, encoding, has_lineage: true, make: Arc::new(make) }
+        Self { kind, encoding, has_lineage: true, key_type: None, make: Arc::new(make) }
+    }
+
+    fn keyed_by<K: DeserializeOwned>(self) -> Self {
+        Self { key_type: Some(key_type::of::<K>()), ..self }
     }
 
     pub(crate) fn stateless<P: Stateless>(processor: P) -> Self {
@@ -125,11 +131,13 @@ impl Program {
     pub(crate) fn stateful<P: Stateful>(processor: P) -> Self {
         let processor = Arc::new(processor);
         Self::new(Kind::Stateful, Encoding::MessagePack, move |spec| stateful::operator(processor.clone(), spec))
+            .keyed_by::<P::Key>()
     }
 
     pub(crate) fn monoid<P: Monoid>(processor: P) -> Self {
         let processor = Arc::new(processor);
         Self::new(Kind::Monoid, Encoding::MessagePack, move |spec| totals::operator(processor.clone(), spec))
+            .keyed_by::<P::Key>()
     }
 
     /// A Python script.
@@ -147,6 +155,11 @@ impl Program {
     /// What it keeps.
     pub fn kind(&self) -> Kind {
         self.kind
+    }
+
+    /// How a Rust processor's keys are stored, in words that stay the same while the stored keys do.
+    pub fn key_type(&self) -> Option<&str> {
+        self.key_type.as_deref()
     }
 
     /// A new processor for one shard of `node`.

@@ -117,8 +117,7 @@ impl Name {
     }
 
     fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
-        let unfit = |cause| Error::reject(format!("the stored `{}` does not fit its type: {cause}", self.name));
-        rmp_serde::from_slice(bytes).map_err(unfit)
+        rmp_serde::from_slice(bytes).map_err(|cause| Error::unfit(&format!("the stored `{}`", self.name), &cause))
     }
 
     fn get<T: DeserializeOwned>(&self, state: &State<'_>, part: &[u8]) -> Result<Option<T>> {

@@ -404,3 +404,26 @@ fn each_broken_law_is_named() {
     assert!(fault(0, |a, b| (a - b).abs()).contains("not associative"));
     assert!(check_laws(&Arithmetic(0, |a, b| a + b), &[]).is_err());
 }
+
+#[test]
+fn a_field_with_a_binary_form_of_its_own_reads_a_text_column() {
+    #[derive(Serialize, Deserialize)]
+    struct Request {
+        client: std::net::IpAddr,
+    }
+
+    struct Echo;
+
+    impl Stateless for Echo {
+        type Input = Request;
+        type Output = Request;
+
+        fn process(&self, request: Request, out: &mut Out<'_, Request>) -> Result {
+            out.emit(request)
+        }
+    }
+
+    let (mut node, request) = (Harness::stateless(Echo), json!({ "client": "10.0.0.1" }));
+    node.push(at(0), &request).unwrap();
+    assert_eq!(node.results(), [request]);
+}

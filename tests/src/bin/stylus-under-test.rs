@@ -1,10 +1,12 @@
 //! The `stylus` command again, with the processors that the tests name. Cargo builds only a package's own binaries
 //! for its tests, so this one is never stale.
 
+use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stylus_typed::{Error, Monoid, Out, Result, State, Stateful, Stateless, Time, Value, Window};
 
@@ -21,7 +23,11 @@ fn main() {
             n => Ok(n.map(|n| format!("{name}/{n}"))),
         })
         .function("minute", |time: Time| Ok(time.window(MINUTE).start));
-    stylus_ops::main_with(registry)
+    stylus_ops::main_with(match std::env::var("TEST_RELEASE").as_deref() {
+        Ok("new key") => registry.stateful::<Evolving<(String, i64), i64>>("evolving"),
+        Ok("new state") => registry.stateful::<Evolving<String, String>>("evolving"),
+        _ => registry.stateful::<Evolving<String, i64>>("evolving"),
+    })
 }
 
 #[derive(Deserialize)]
@@ -49,6 +55,34 @@ impl Stateless for Sift {
         out.emit_to(if n < 0 { "negative" } else { "" }, json!({ "id": id, "ts": ts, "name": name, "n": n }))?;
         assert!(Some(id) != self.poison, "poisoned");
         self.needs.iter().try_for_each(|path| std::fs::metadata(path).map(drop).map_err(Error::outage))
+    }
+}
+
+/// Says whether its one key had state. Its types differ from one release to the next.
+#[derive(Deserialize)]
+#[serde(bound = "")]
+struct Evolving<K, V> {
+    #[serde(skip)]
+    types: PhantomData<fn() -> (K, V)>,
+}
+
+impl<K, V> Stateful for Evolving<K, V>
+where
+    K: Default + Serialize + DeserializeOwned + 'static,
+    V: Default + Serialize + DeserializeOwned + 'static,
+{
+    type Input = Event;
+    type Key = K;
+    type Output = serde_json::Value;
+
+    fn key(&self, _: &Event) -> K {
+        K::default()
+    }
+
+    fn process(&self, _: Event, state: &mut State<'_>, out: &mut Out<'_, Self::Output>) -> Result {
+        let last = Value::new("last");
+        out.emit(json!({ "had": last.get(state)?.is_some() }))?;
+        last.set(state, &V::default())
     }
 }
 

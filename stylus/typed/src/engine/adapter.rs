@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch};
 use arrow::datatypes::TimestampMicrosecondType;
 use serde::{Deserialize, Serialize};
+use stylus::budget::StepLimit;
 use stylus::key_group::KeyGroup;
 use stylus::node::Node;
 use stylus::processor::{Advance, Context, InputTime, Processor, Records};
@@ -16,7 +17,7 @@ use stylus::{Result, Timestamp};
 
 use super::driver::Driver;
 use super::row::Rows;
-use super::{Arrival, Encoding, Host, Parcel};
+use super::{Arrival, Encoding, Host, Parcel, ReadAt};
 use crate::plan::Spec;
 use crate::{Error, error};
 
@@ -53,7 +54,7 @@ impl Adapter {
         let letters = batch.columns().first().and_then(|column| column.as_binary_opt::<i32>());
         for letter in letters.ok_or_else(|| LETTER.damaged("it is from another kind of node"))?.iter().flatten() {
             let Letter { parcels, horizon } = LETTER.decode(letter)?;
-            self.driver.receive(parcels, horizon, context);
+            self.driver.receive(parcels, horizon, context)?;
         }
         Ok(())
     }
@@ -117,7 +118,7 @@ impl Processor for Adapter {
         let (sent, has_sent_all) = slowest(outside);
         let horizon = has_sent_all.then(|| self.driver.take_horizon());
         let (clock, draining) = if inside.is_empty() {
-            self.driver.receive(Vec::new(), horizon, context);
+            self.driver.receive(Vec::new(), horizon, context)?;
             (sent, has_sent_all)
         } else {
             for shard in (0..context.shards()).filter(|_| horizon > Some(Timestamp::MIN)) {
@@ -137,6 +138,10 @@ impl Processor for Adapter {
 
     fn memory_bytes(&self) -> usize {
         self.driver.memory_bytes()
+    }
+
+    fn commits_every(&self) -> Option<StepLimit> {
+        self.driver.commits_every()
     }
 }
 
@@ -161,6 +166,14 @@ impl Host for Context<'_> {
 
     fn reject_held(&mut self, record: &str, detail: &str) {
         self.reject_result(record, Reason::Error, detail);
+    }
+
+    fn read_at(&self, row: usize) -> Option<ReadAt> {
+        self.position(row)
+    }
+
+    fn reject_read(&mut self, input: usize, at: Option<ReadAt>, record: &str, detail: &str) {
+        self.reject_earlier(input, at, record, detail);
     }
 
     fn wait_out(&mut self, outage: &Error, tries: u32) -> Result<()> {

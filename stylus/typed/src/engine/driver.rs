@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use stylus::budget::StepLimit;
 use stylus::reject::Reason;
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
@@ -101,9 +102,14 @@ impl Driver {
         std::mem::replace(&mut self.progress.own_horizon, Timestamp::MIN)
     }
 
-    pub(crate) fn receive(&mut self, parcels: Vec<Parcel>, horizon: Option<Timestamp>, host: &mut dyn Host) {
-        parcels.into_iter().for_each(|parcel| self.operator.receive(parcel, host));
+    pub(crate) fn receive(
+        &mut self,
+        parcels: Vec<Parcel>,
+        horizon: Option<Timestamp>,
+        host: &mut dyn Host,
+    ) -> Result<()> {
         self.progress.horizon = self.progress.horizon.max(horizon.unwrap_or(Timestamp::MIN));
+        parcels.into_iter().try_for_each(|parcel| self.operator.receive(parcel, host))
     }
 
     /// Works towards `clock`. False if that needs further steps, and until then no watermark moves.
@@ -146,5 +152,9 @@ impl Driver {
 
     pub(crate) fn memory_bytes(&self) -> usize {
         self.operator.memory_bytes()
+    }
+
+    pub(crate) fn commits_every(&self) -> Option<StepLimit> {
+        self.operator.commits_every()
     }
 }

@@ -26,7 +26,8 @@ pub enum Shape {
 
 /// A record of the input at index `input`, which picks the variant of an enum.
 pub(crate) fn read<T: DeserializeOwned>(input: usize, record: &[u8]) -> Result<T> {
-    let fields = &mut rmp_serde::Deserializer::from_read_ref(record);
+    // Types such as an IP address have a binary form too, and a column holds their text.
+    let fields = &mut rmp_serde::Deserializer::from_read_ref(record).with_human_readable();
     T::deserialize(Tagged { input, fields }).map_err(|cause| {
         let again = rmp_serde::from_slice(record).ok().and_then(|fields| read_slowly::<T>(input, &fields).err());
         Error::reject(format!("the record does not fit the processor: {}", again.unwrap_or_else(|| cause.to_string())))

@@ -11,6 +11,7 @@ pub(crate) mod driver;
 pub(crate) mod entry;
 pub(crate) mod input;
 pub(crate) mod json;
+pub(crate) mod key_type;
 pub(crate) mod keyed;
 mod pieces;
 mod queue;
@@ -21,9 +22,10 @@ pub(crate) mod totals;
 use bytes::Bytes;
 pub(crate) use row::Encoding;
 use serde::{Deserialize, Serialize};
-use stylus::Timestamp;
+use stylus::budget::StepLimit;
 use stylus::reject::Reason;
 use stylus::state::State;
+use stylus::{Offset, Timestamp};
 
 use crate::error::{Kind, guard};
 use crate::{Error, Result};
@@ -57,6 +59,9 @@ pub(crate) struct Arrival<'a> {
     pub(crate) record: &'a [u8],
 }
 
+/// The partition and the offset of a record in its input.
+pub(crate) type ReadAt = (u32, Offset);
+
 /// A record or a partial total, on its way to the shard that owns its key.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Parcel {
@@ -64,6 +69,8 @@ pub(crate) struct Parcel {
     time: Timestamp,
     input: usize,
     content: Bytes,
+    #[serde(default)]
+    read_at: Option<ReadAt>,
 }
 
 /// The shard, as an operator sees it.
@@ -78,6 +85,16 @@ pub(crate) trait Host {
     /// Rejects what is no longer among the records being processed.
     fn reject_held(&mut self, record: &str, detail: &str);
 
+    /// Where one of the records being processed was read, if that was from a log.
+    fn read_at(&self, _row: usize) -> Option<ReadAt> {
+        None
+    }
+
+    /// Rejects a record of the input at index `input` that has been held since it was read.
+    fn reject_read(&mut self, _input: usize, _at: Option<ReadAt>, record: &str, detail: &str) {
+        self.reject_held(record, detail);
+    }
+
     /// Waits before the next call, after `tries` earlier waits for the same outage.
     fn wait_out(&mut self, outage: &Error, tries: u32) -> stylus::Result<()>;
 }
@@ -87,7 +104,9 @@ pub(crate) trait Operator: Send {
     fn take(&mut self, arrivals: &[Arrival<'_>], outbound: &mut Vec<Parcel>, host: &mut dyn Host)
     -> stylus::Result<()>;
 
-    fn receive(&mut self, _parcel: Parcel, _host: &mut dyn Host) {}
+    fn receive(&mut self, _parcel: Parcel, _host: &mut dyn Host) -> stylus::Result<()> {
+        Ok(())
+    }
 
     /// Does a step's worth of what is due at `clock`. True if that was all of it.
     fn work(&mut self, _clock: Timestamp, _draining: bool, _host: &mut dyn Host) -> stylus::Result<bool> {
@@ -104,6 +123,11 @@ pub(crate) trait Operator: Send {
 
     fn memory_bytes(&self) -> usize {
         0
+    }
+
+    /// As the runtime's.
+    fn commits_every(&self) -> Option<StepLimit> {
+        None
     }
 }
 

@@ -9,14 +9,14 @@ use stylus::state::{Scope, State};
 use stylus::versioned::Format;
 use stylus::{Result, Timestamp};
 
-use super::Part;
+use super::{Part, ReadAt};
 
 const INDEX: Format = Format { name: "processor's queue", version: 1 };
 const CHUNK: Format = Format { name: "chunk of a processor's queue", version: 1 };
 const INDEX_KEY: [u8; 1] = [Part::Operator as u8];
 const CHUNK_BYTES: usize = 128 << 10;
 /// What an item costs in memory, beside its key and its record.
-const ITEM_BYTES: usize = 224;
+const ITEM_BYTES: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Place {
@@ -34,6 +34,8 @@ pub(super) struct Item {
     pub(super) time: Option<Timestamp>,
     /// With the index of its input. Without one, the item is a wake.
     pub(super) record: Option<(usize, Bytes)>,
+    #[serde(default)]
+    pub(super) read_at: Option<ReadAt>,
 }
 
 #[derive(Default)]
@@ -54,6 +56,10 @@ struct Index {
 }
 
 impl Item {
+    pub(super) fn wake(key: Bytes) -> Self {
+        Self { key, time: None, record: None, read_at: None }
+    }
+
     fn bytes(&self) -> usize {
         ITEM_BYTES + self.key.len() + self.record.as_ref().map_or(0, |(_, record)| record.len())
     }

@@ -11,7 +11,7 @@ use crate::plan::{Outlet, Spec};
 use crate::{Error, Result, Time};
 
 /// The most that one call may emit.
-const CALL_BYTES: usize = 32 << 20;
+pub(crate) const CALL_BYTES: usize = 32 << 20;
 
 pub(crate) struct Results {
     outputs: Vec<Outlet>,

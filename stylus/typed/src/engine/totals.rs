@@ -76,9 +76,16 @@ fn encode(value: &impl serde::Serialize) -> Result<Vec<u8>> {
     }
 }
 
+fn decode<V: serde::de::DeserializeOwned>(content: &[u8]) -> Result<V> {
+    match content {
+        [] => Err(Error::reject("the total could not be serialised")),
+        _ => rmp_serde::from_slice(content).map_err(|cause| Error::unfit("a stored total", &cause)),
+    }
+}
+
 /// Always from the left, so that it does not matter how many of the first have been folded before.
 fn fold<P: Monoid>(monoid: &P, contents: &[&[u8]]) -> Result<P::Value> {
-    let mut values = contents.iter().map(|content| rmp_serde::from_slice::<P::Value>(content));
+    let mut values = contents.iter().map(|content| decode::<P::Value>(content));
     let first = values.next().unwrap_or_else(|| Ok(monoid.identity()))?;
     values.try_fold(first, |earlier, later| monoid.merge(&earlier, &later?))
 }
@@ -184,18 +191,19 @@ impl<P: Monoid> Operator for Totals<P> {
         }
         for ((time, _, key), total) in partials.totals {
             match guard(|| encode(&total.value)) {
-                Ok(value) => outbound.push(Parcel { key: key.into(), time, input: 0, content: value.into() }),
+                Ok(value) => {
+                    outbound.push(Parcel { key: key.into(), time, input: 0, content: value.into(), read_at: None })
+                }
                 Err(error) => host.reject_held(&quote(time, &key), &error.to_string()),
             }
         }
         Ok(())
     }
 
-    fn receive(&mut self, Parcel { key, time, content, .. }: Parcel, host: &mut dyn Host) {
-        let add = || self.table.add(self.monoid.as_ref(), time, key.to_vec(), rmp_serde::from_slice(&content)?);
-        if let Err(error) = guard(add) {
-            host.reject_held(&quote(time, &key), &error.to_string());
-        }
+    fn receive(&mut self, Parcel { key, time, content, .. }: Parcel, host: &mut dyn Host) -> stylus::Result<()> {
+        let add = || self.table.add(self.monoid.as_ref(), time, key.to_vec(), decode(&content)?);
+        attempt(host, add)?.unwrap_or_else(|detail| host.reject_held(&quote(time, &key), &detail));
+        Ok(())
     }
 
     fn work(&mut self, clock: Timestamp, _: bool, host: &mut dyn Host) -> stylus::Result<bool> {

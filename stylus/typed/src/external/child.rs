@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 /// A longer line is logged in parts.
 const LINE_BYTES: u64 = 8 << 10;
@@ -16,6 +16,8 @@ const LAST_WORDS_WAIT: Duration = Duration::from_secs(1);
 pub(super) struct Child {
     pub(super) process: std::process::Child,
     last_line: mpsc::Receiver<String>,
+    /// Its status has been collected, after which its id may be another's.
+    is_collected: bool,
 }
 
 impl Child {
@@ -25,21 +27,26 @@ impl Child {
         let (tell, last_line) = mpsc::channel();
         connect(command.stderr(to_log.try_clone()?), to_log);
         // In a group of its own, it hears no Ctrl-C before the shard's last step, and its own children die with it.
-        let child = Self { process: command.process_group(0).spawn()?, last_line };
+        let child = Self { process: command.process_group(0).spawn()?, last_line, is_collected: false };
         thread::Builder::new().spawn(move || tell.send(copy_to_log(log)))?;
         Ok(child)
     }
 
-    /// None if it is still running at `deadline`.
+    /// None if it is still running at `deadline`. If it has failed, what it started is killed.
     pub(super) fn wait_until(&mut self, deadline: Instant) -> Option<ExitStatus> {
-        let mut pause = Duration::from_micros(100);
-        loop {
-            match self.process.try_wait() {
+        let (id, mut pause) = (Pid::from_child(&self.process), Duration::from_micros(100));
+        let ending = loop {
+            match waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT) {
                 Ok(None) if Instant::now() < deadline => thread::sleep(pause),
-                outcome => return outcome.ok().flatten(),
+                outcome => break outcome.ok().flatten()?,
             }
             pause = (pause * 2).min(Duration::from_millis(20));
+        };
+        if ending.exit_status() != Some(0) {
+            let _ = kill_process_group(id, Signal::KILL);
         }
+        self.is_collected = true;
+        self.process.wait().ok()
     }
 
     /// How it ended, with the last line that it logged.
@@ -53,9 +60,8 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        // Once its status has been collected, the id may be another's.
-        if let (Ok(None), Some(group)) = (self.process.try_wait(), Pid::from_raw(self.process.id().cast_signed())) {
-            let _ = kill_process_group(group, Signal::KILL);
+        if !self.is_collected {
+            let _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
             // It may have left the group.
             let _ = self.process.kill();
             let _ = self.process.wait();

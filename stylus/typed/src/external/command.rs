@@ -11,6 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use stylus::Timestamp;
+use stylus::budget::StepLimit;
 use stylus::reject::Reason;
 use stylus::state::State;
 
@@ -118,12 +119,27 @@ impl Pipe {
         }
     }
 
+    /// Junk can be far more lines than the batch has records. Past that number, they make one reject together.
     fn emit(&mut self, output: &[u8], batch: &[Arrival<'_>], host: &mut dyn Host) -> stylus::Result<()> {
         let earliest = batch.iter().map(|arrival| arrival.time).min().unwrap_or(Timestamp::MIN);
+        let (mut junk, mut rest, mut last_detail) = (0, Vec::<u8>::new(), String::new());
         for line in output.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty()) {
-            if let (_, Some(detail)) = self.results.call(Cause::at(earliest), host, |it| it.add_text("", line))? {
-                host.reject_held(&String::from_utf8_lossy(line), &detail);
+            let (_, failure) = self.results.call(Cause::at(earliest), host, |it| it.add_text("", line))?;
+            let Some(mut detail) = failure else { continue };
+            if line.trim_ascii() == b"{" {
+                detail += "; print each on one line, as `jq -c` does";
             }
+            junk += 1;
+            if junk <= batch.len() {
+                host.reject_held(&String::from_utf8_lossy(line), &detail);
+            } else {
+                rest.extend(line.iter().chain(b"\n"));
+                last_detail = detail;
+            }
+        }
+        if !rest.is_empty() {
+            let detail = format!("{} more lines; of the last: {last_detail}", junk - batch.len());
+            host.reject_held(&String::from_utf8_lossy(&rest), &detail);
         }
         Ok(())
     }
@@ -136,5 +152,9 @@ impl Operator for Pipe {
 
     fn restore(&mut self, _: &State) -> stylus::Result<()> {
         self.command.check().map_err(stylus::Error::Refused)
+    }
+
+    fn commits_every(&self) -> Option<StepLimit> {
+        Some(StepLimit { records: self.command.batch.records, bytes: self.command.batch.bytes })
     }
 }

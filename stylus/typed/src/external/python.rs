@@ -3,19 +3,18 @@
 //! Calls go a batch at a time. If anything is amiss with a batch, none of it counts and its calls are made again one
 //! by one, which finds the record at fault. Both ways must give the same, as a repeat may take the other.
 
-use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use stylus::Timestamp;
 use stylus::reject::Reason;
 
 use super::worker::{KeyState, Reply, Worker};
 use super::{Batch, DEATHS};
 use crate::engine::entry::Entry;
-use crate::engine::keyed::{self, Keyed, Logic, quote};
+use crate::engine::keyed::{self, Keyed, Logic};
 use crate::engine::results::{Cause, Results};
 use crate::engine::{Arrival, Encoding, Host, Operator, Parcel, input, json};
 use crate::plan::Spec;
@@ -23,6 +22,10 @@ use crate::{Error, Result, State};
 
 /// The one cell of a key's entry, which holds `context.state` as JSON.
 const CELL: &[u8] = b"p";
+/// A stateless worker answers once it has this much in results, and is sent the rest of its batch again.
+const ANSWER_FUEL: i64 = 8 << 20;
+/// Keys that together have more state than this are lent one at a time.
+const LENT_BYTES: usize = 16 << 20;
 
 /// A node's `python`.
 #[derive(Clone, Debug)]
@@ -77,14 +80,20 @@ impl Request {
     fn key(&mut self, key: &[u8], entry: &Entry, firing: Option<Timestamp>) {
         let timers: Vec<_> = firing.iter().chain(&entry.timers).collect();
         let state = (entry.get(CELL).map(String::from_utf8_lossy), timers, entry.touched);
-        self.keys.extend([b",[", key, b","].concat());
+        [b",[", key].into_iter().for_each(|part| self.keys.extend_from_slice(part));
+        // The list goes on from the key.
+        let bracket = self.keys.len();
         let _ = serde_json::to_writer(&mut self.keys, &state);
-        self.keys.push(b']');
+        self.keys[bracket] = b',';
     }
 
     fn event(&mut self, key: usize, until: Timestamp, time: Timestamp, record: Option<(usize, &[u8])>) {
         let (input, record) = record.unwrap_or((0, b"null"));
-        let _ = write!(self.events, ",[{key},{},{},{input},", until.0, time.0);
+        self.events.push(b',');
+        let _ = serde_json::to_writer(&mut self.events, &(key, until, time, input));
+        // The list goes on with the record.
+        self.events.pop();
+        self.events.push(b',');
         self.events.extend_from_slice(record);
         self.events.push(b']');
     }
@@ -98,8 +107,13 @@ impl Request {
     fn of(arrivals: &[Arrival<'_>]) -> Vec<u8> {
         let mut request = Self::default();
         arrivals.iter().for_each(|it| request.event(0, Timestamp::MIN, it.time, Some((it.input, it.record))));
-        request.finish(i64::MAX, None)
+        request.finish(ANSWER_FUEL, None)
     }
+}
+
+/// Holds the results of one call, each of which follows the name of its output.
+fn hold(emitted: &[String], results: &mut Results) -> Result {
+    emitted.as_chunks().0.iter().try_for_each(|[output, text]| results.add_text(output, text.as_bytes()))
 }
 
 /// Sends a request for one call, and holds its results. Gives the state of its key, if it has one.
@@ -114,7 +128,7 @@ fn call_alone(worker: &mut Worker, request: &[u8], results: &mut Results) -> Res
     abandoned.map_or(Ok(()), |detail| Err(Error::outage(detail)))?;
     for (_, _, error, emitted) in calls {
         error.map_or(Ok(()), |detail| Err(Error::reject(detail)))?;
-        emitted.iter().try_for_each(|(output, text)| results.add_text(output, text.as_bytes()))?;
+        hold(&emitted, results)?;
     }
     Ok(keys.pop())
 }
@@ -129,31 +143,42 @@ fn call_together(
 ) -> stylus::Result<Option<Reply>> {
     let reply = worker.ask(request).map_err(|fatal| stylus::Error::Failed(fatal.to_string()))?;
     results.clear();
-    let hold = |reply: Reply| {
+    let hold_all = |reply: Reply| {
         for (event, timer, _, emitted) in &reply.calls {
             results.begin(cause(*event, *timer)?);
-            emitted.iter().try_for_each(|(output, text)| results.add_text(output, text.as_bytes())).ok()?;
+            hold(emitted, results).ok()?;
         }
         Some(reply)
     };
-    Ok(reply.ok().filter(|reply| reply.abandoned.is_none()).and_then(hold))
+    Ok(reply.ok().filter(|reply| reply.abandoned.is_none()).and_then(hold_all))
+}
+
+impl Mapper {
+    /// Makes the calls for at least the first of `batch`, and returns for how many.
+    fn map(&mut self, batch: &[Arrival<'_>], host: &mut dyn Host) -> stylus::Result<usize> {
+        let Self { worker, results, .. } = self;
+        let cause = |event, _| batch.get(event).map(Cause::of);
+        let reply = call_together(worker, &Request::of(batch), results, cause)?;
+        let Some(reply) = reply.filter(|reply| (1..=batch.len()).contains(&reply.done)) else {
+            for arrival in batch {
+                let request = Request::of(&[*arrival]);
+                results.map(arrival, host, |results| call_alone(worker, &request, results).map(drop))?;
+            }
+            return Ok(batch.len());
+        };
+        results.commit(host)?;
+        for (event, _, error, _) in reply.calls {
+            error.into_iter().for_each(|detail| host.reject(batch[event].row, Reason::Error, detail));
+        }
+        Ok(reply.done)
+    }
 }
 
 impl Operator for Mapper {
     fn take(&mut self, all: &[Arrival<'_>], _: &mut Vec<Parcel>, host: &mut dyn Host) -> stylus::Result<()> {
-        let Self { worker, results, .. } = self;
-        for batch in self.batch.cut(all) {
-            let cause = |event, _| batch.get(event).map(Cause::of);
-            let Some(reply) = call_together(worker, &Request::of(batch), results, cause)? else {
-                for arrival in batch {
-                    let request = Request::of(&[*arrival]);
-                    results.map(arrival, host, |results| call_alone(worker, &request, results).map(drop))?;
-                }
-                continue;
-            };
-            results.commit(host)?;
-            for (event, _, error, _) in reply.calls {
-                error.into_iter().for_each(|detail| host.reject(batch[event].row, Reason::Error, detail));
+        for mut batch in self.batch.cut(all) {
+            while !batch.is_empty() {
+                batch = &batch[self.map(batch, host)?..];
             }
         }
         Ok(())
@@ -175,7 +200,11 @@ impl Logic for Script {
 
     /// One column's value, or a list of those of several.
     fn key(&self, arrival: &Arrival<'_>) -> Result<Vec<u8>> {
-        let value = |column: &String| Ok(json::field(arrival.record, column)?.unwrap_or(b"null"));
+        let value = |column: &String| {
+            let written = json::field(arrival.record, column)?.unwrap_or(b"null");
+            // Python takes the two zeros for one key, as SQL does.
+            Ok(if written == b"-0.0" { &written[1..] } else { written })
+        };
         let values = self.key_by[arrival.input].iter().map(value).collect::<Result<Vec<_>>>()?;
         input::check_key(match values[..] {
             [only] => only.to_vec(),
@@ -201,13 +230,16 @@ impl Logic for Script {
 
     fn run_together(&mut self, batch: &mut keyed::Batch<'_>, host: &mut dyn Host) -> stylus::Result<Option<usize>> {
         let (events, mut request) = (batch.events, Request::default());
-        let (mut numbers, mut lent) = (BTreeMap::new(), Vec::new());
+        let (mut numbers, mut lent) = (HashMap::default(), Vec::new());
         for event in events {
             let number = *numbers.entry(event.slot).or_insert_with(|| {
                 request.key(&batch.slots[event.slot].key, &batch.slots[event.slot].entry, None);
                 lent.push(event.slot);
                 lent.len() - 1
             });
+            if request.keys.len() > LENT_BYTES {
+                return Ok(None);
+            }
             request.event(number, event.until, event.time, event.record.as_ref().map(|(from, it)| (*from, &it[..])));
         }
         let cause =
@@ -218,9 +250,7 @@ impl Logic for Script {
         batch.results.commit(host)?;
         for (event, timer, error, _) in reply.calls {
             let (Some(detail), event) = (error, &events[event]) else { continue };
-            let record = event.record.as_ref().filter(|_| timer.is_none()).map(|(_, record)| &record[..]);
-            let key = &batch.slots[event.slot].key;
-            host.reject_held(&quote(Encoding::Json, key, timer.unwrap_or(event.time), record), &detail);
+            event.reject(timer, &batch.slots[event.slot].key, Encoding::Json, &detail, host);
         }
         for (slot, (text, timers, touched)) in lent.into_iter().zip(reply.keys) {
             let entry = &mut batch.slots[slot].entry;

@@ -16,17 +16,21 @@ use super::child::Child;
 use super::{ANSWER_BYTES, Python};
 use crate::engine::CALL_FUEL;
 use crate::engine::entry::ENTRY_BYTES;
+use crate::engine::results::CALL_BYTES;
 use crate::plan::Spec;
 use crate::{Error, Result};
 
 /// The package comes with the binary, so the two always agree and nothing has to be installed.
 const PACKAGE: &str = include_str!("../../../python/stylus/__init__.py");
 const WORKER: &str = include_str!("../../../python/stylus/_worker.py");
-const BOOTSTRAP: &str = "import json, sys; hello = json.loads(sys.stdin.buffer.readline()); exec(hello['worker'])";
+/// The folder leaves the path until the script is loaded, or a `select.py` there would replace Python's own.
+const BOOTSTRAP: &str = "import sys; sys.path[:] = filter(None, sys.path); \
+    import json; hello = json.loads(sys.stdin.buffer.readline()); exec(hello['worker'])";
 /// A script may load a large model.
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 /// From closing its socket to exiting.
 const EXIT_WAIT: Duration = Duration::from_secs(2);
+const READ_BYTES: usize = 256 << 10;
 
 pub(super) struct Worker {
     script: Python,
@@ -39,12 +43,12 @@ struct Running {
     child: Child,
 }
 
-/// One key in a request, and in its reply: its state as JSON, its timers, and the time of its latest call.
+/// One key in a reply: its state as JSON, its timers, and the time of its latest call.
 pub(super) type KeyState = (Option<String>, Vec<Timestamp>, Timestamp);
 
 /// A call that emitted or failed: its event, the timer if it was for one, its error, and each result after the name
 /// of its output.
-pub(super) type Call = (usize, Option<Timestamp>, Option<String>, Vec<(String, String)>);
+pub(super) type Call = (usize, Option<Timestamp>, Option<String>, Vec<String>);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -64,7 +68,7 @@ impl Worker {
             "params": script.params, "keyed": !script.key_by.is_empty(),
             "inputs": spec.inputs.iter().map(|input| &input.name).collect::<Vec<_>>(),
             // Half, so that what the worker lets through is never too large here.
-            "state_bytes": ENTRY_BYTES / 2, "call_fuel": CALL_FUEL,
+            "state_bytes": ENTRY_BYTES / 2, "call_bytes": CALL_BYTES, "call_fuel": CALL_FUEL,
         });
         Self { script, hello: format!("{hello}\n"), running: None }
     }
@@ -88,7 +92,7 @@ impl Worker {
         // With a fixed seed, a set has the same order when a step is repeated.
         command.args(["-u", "-c", BOOTSTRAP]).env("PYTHONHASHSEED", "0").current_dir(&self.script.folder);
         let child = Child::spawn(command, |command, log| _ = command.stdin(OwnedFd::from(theirs)).stdout(log))?;
-        Ok(Running { socket: BufReader::new(ours), child })
+        Ok(Running { socket: BufReader::with_capacity(READ_BYTES, ours), child })
     }
 
     /// The inner error says how the worker was lost. The next request starts another.

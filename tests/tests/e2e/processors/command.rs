@@ -1,11 +1,13 @@
 //! `command = […]`.
 
-use super::{column, details, events, follow};
+use stylus_tests::{Signal, wait};
+
+use super::{assert_ended, column, details, events, follow};
 use crate::support::events::{self as seeded, rows};
 use crate::support::model::Model;
 use crate::support::pipeline::{source, totals};
-use crate::support::project::Project;
-use crate::support::rows::{assert_mentions, assert_same};
+use crate::support::project::{Project, stop};
+use crate::support::rows::{assert_mentions, assert_same, parse};
 
 fn project(keys: &str, script: &str) -> Project {
     let node = format!("\n[nodes.it]\ncommand = [\"sh\", \"it.sh\"]\ninputs = [\"events\"]\n{keys}\n");
@@ -67,6 +69,46 @@ fn a_program_that_hangs_is_killed() {
     let project = project("timeout = \"1s\"", "if read -r line; then sleep 3600; fi");
     project.drain(&events([1]));
     assert_eq!(details(&project, "it"), ["`sh` did not end within the `timeout` of 1s"]);
+}
+
+#[test]
+fn what_a_program_leaves_holding_its_output_is_killed() {
+    let project = project("timeout = \"1s\"", "if read -r line; then sleep 600 & echo child $! >&2; fi");
+    assert_ended(&project.drain(&events([1])).log, "it/0: child ");
+}
+
+#[test]
+fn junk_makes_at_most_one_reject_more_than_there_are_records() {
+    let project = project("", "if read -r line; then echo '{'; seq 1000; echo \"$line\"; fi");
+    project.drain(&events([1, 2]));
+    assert_eq!(column(&project.consume("it"), "n"), [1]);
+    let details = details(&project, "it");
+    assert_eq!(details.len(), 3);
+    assert_mentions(&details.concat(), &["as `jq -c` does", "999 more lines"]);
+    assert!(project.consume("it.rejects")[2]["record"].as_str().unwrap().ends_with("999\n1000\n"));
+}
+
+#[test]
+fn a_kill_repeats_only_the_batch_that_was_under_way() {
+    let script = r#"
+batch=$(tee -a seen.jsonl)
+case $batch in *'"n":4'*) while [ -e hold ]; do sleep 0.05; done ;; esac
+echo "$batch"
+"#;
+    let (project, events) = (project("batch = { records = 2 }\ntimeout = '1h'", script), events(0..8));
+    project.write("hold", "");
+    project.write("seen.jsonl", "");
+    events.chunks(2).for_each(|pair| project.produce(pair));
+    let run = project.spawn("run --listen 127.0.0.1:0");
+    run.broker_address().unwrap();
+    project.await_rows("it", &rows(&events[..4]));
+    wait::until("the third batch", || project.read("seen.jsonl").lines().count() == 6).unwrap();
+    wait::until_some("the shard", || run.child("node it")).unwrap().signal(Signal::KILL).unwrap();
+    std::fs::remove_file(project.path("hold")).unwrap();
+
+    project.await_rows("it", &rows(&events));
+    stop(run);
+    assert_eq!(column(&parse(&project.read("seen.jsonl")), "n"), [0, 1, 2, 3, 4, 5, 4, 5, 6, 7]);
 }
 
 #[test]

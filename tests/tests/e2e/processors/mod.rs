@@ -1,5 +1,7 @@
 //! Nodes that are not SQL.
 
+mod batches;
+mod changes;
 mod command;
 mod count;
 mod mistakes;
@@ -7,6 +9,7 @@ mod python;
 mod rust;
 
 use serde_json::Value;
+use stylus_tests::{Pid, Signal, wait};
 
 use crate::support::events::Event;
 use crate::support::project::Project;
@@ -24,6 +27,16 @@ fn column(rows: &[Value], name: &str) -> Vec<Value> {
 fn details(project: &Project, node: &str) -> Vec<String> {
     let rejects = project.consume(&format!("{node}.rejects"));
     rejects.iter().map(|reject| reject["detail"].as_str().unwrap().to_owned()).collect()
+}
+
+/// Asserts that each process ends whose id the log has after `words`.
+fn assert_ended(log: &str, words: &str) {
+    let id = |line: &str| Some(Pid(line.split_once(words)?.1.trim().parse().unwrap()));
+    let processes: Vec<_> = log.lines().filter_map(id).collect();
+    assert!(!processes.is_empty(), "{words:?} is not in:\n{log}");
+    let ended = wait::until("the processes to end", || processes.iter().all(|it| !it.is_alive()));
+    processes.iter().filter(|it| it.is_alive()).for_each(|it| it.signal(Signal::KILL).unwrap());
+    ended.unwrap();
 }
 
 /// Saves each block of `guide` whose fence names a file, and runs the command in `run.sh`.
