@@ -10,8 +10,9 @@ build: setup ## Build target/release/stylus (the default)
 	cargo build $(FLAGS)
 
 test: setup ## Run every test; ARGS=WORD runs those with WORD in their name
-	@ops/setup/tools.sh python3 jq
+	@ops/setup/tools.sh python3 jq openssl
 	@ops/setup/seaweedfs.sh
+	@ops/setup/redis.sh
 	cargo test $(FLAGS) --no-fail-fast $(ARGS)
 
 test-crate: setup ## Build, test and run the crate in docs/rust.md, outside the workspace
@@ -27,6 +28,8 @@ simulate: setup ## Simulate 10,000 seeded runs with faults; SEEDS=17 or SEEDS=0.
 	SEEDS=$(or $(SEEDS),0..10000) cargo test $(FLAGS) --test simulation -- --ignored --nocapture
 
 chaos: setup ## Kill, freeze and double real processes under load, and check the results; FAULTS=500, SEED=random
+	@ops/setup/tools.sh python3
+	@ops/setup/redis.sh
 	CHAOS_FAULTS=$(or $(FAULTS),500) CHAOS_SEED=$(or $(SEED),$$$$) cargo test $(FLAGS) --test e2e chaos:: -- --nocapture
 
 lint: setup lint-python ## Check formatting, and run Clippy with warnings denied, ruff and mypy
@@ -45,6 +48,7 @@ demo: build ## Run an example pipeline, kill a node and watch it recover
 	@files=$$(mktemp -d) && trap 'rm -rf "$$files"' EXIT INT && TMPDIR="$$files" "$(BIN)/demo"
 
 bench: build ## Measure throughput and memory beside Flink, Kafka Streams and DuckDB; ARGS=--help lists the options
+	@ops/setup/redis.sh
 	@python=$$(ops/setup/duckdb.sh) && "$(BIN)/bench" --duckdb-python "$$python" $(ARGS)
 
 QUICK := window-sum nexmark-q1 nexmark-q5 nexmark-q7 nexmark-q8 nexmark-q11 log-merge trending

@@ -130,6 +130,11 @@ impl Project {
         })
     }
 
+    /// The store, with the server that keeps the state of `planned` if it has one.
+    pub(crate) fn store_of(&self, planned: &PlannedNode) -> anyhow::Result<Store> {
+        Ok(self.store()?.with_server(planned.state.clone().map(|server| Arc::new(server) as _)))
+    }
+
     /// One shard of `planned`, with its metrics in `registry`.
     pub(crate) fn shard(
         &self,
@@ -143,7 +148,7 @@ impl Project {
             node: Arc::new(node.clone()),
             number,
             log: self.log_of(node, log)?,
-            store: self.store()?,
+            store: self.store_of(planned)?,
             folder: self.data.shard(&node.stream, number),
             checkpoint_every: file.checkpoint_every,
             upload_every: file.upload_every,

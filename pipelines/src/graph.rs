@@ -30,6 +30,8 @@ pub struct PlannedNode {
     pub node: Node,
     /// The memory for each of its shards.
     pub budget: Budget,
+    /// The server that keeps its state, unless that is local.
+    pub state: Option<stylus_redis::Redis>,
     /// The streams that it reads, as the file names them.
     pub reads: Vec<String>,
     /// The columns of its output.
@@ -163,7 +165,7 @@ fn plan_node(
     };
     let (columns, times, budget) = (written[0].columns.clone(), written[0].times(), Budget::new(entry.memory_bytes));
     written.into_iter().for_each(|stream| catalog.add(stream));
-    Ok(PlannedNode { node, budget, reads, columns, times, key, window, plan })
+    Ok(PlannedNode { node, budget, state: entry.state.clone(), reads, columns, times, key, window, plan })
 }
 
 fn refuse_cycle(path: &[&NodeEntry], next: &str) -> Result<(), Error> {

@@ -6,11 +6,12 @@ pub mod fuzz;
 pub mod http;
 pub mod pid;
 pub mod process;
+pub mod redis;
 pub mod sandbox;
 pub mod traffic;
 pub mod wait;
 
 pub use pid::Pid;
-pub use process::{Finished, Process};
+pub use process::{Finished, Process, installed};
 pub use rustix::process::Signal;
 pub use sandbox::Sandbox;

@@ -1,7 +1,8 @@
 //! A process that cannot be left behind, and that shows its log when its owner panics.
 
+use std::env;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 
 use rustix::process::Signal;
@@ -127,6 +128,15 @@ impl Drop for Process {
             eprintln!("--- the log of `{}` ---\n{}", self.arguments, self.log());
         }
     }
+}
+
+/// A program that `ops/setup` has put in the cache's folder `package`, or else that is on the PATH.
+pub fn installed(package: &str, program: &str) -> PathBuf {
+    let home = || PathBuf::from(env::var_os("HOME").unwrap_or_default()).join(".cache");
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map_or_else(home, PathBuf::from);
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut folders = [cache.join("stylus").join(package).join("bin")].into_iter().chain(env::split_paths(&path));
+    folders.find(|folder| folder.join(program).exists()).unwrap_or_default().join(program)
 }
 
 fn read(path: &Path) -> String {

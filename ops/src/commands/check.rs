@@ -28,11 +28,12 @@ pub(crate) fn run(project: &Project) -> anyhow::Result<()> {
         let (name, reads, shards) =
             (&planned.node.name, planned.reads.join(", "), count(planned.node.shards.into(), "shard"));
         let state = if planned.node.layout.is_empty() { "stateless" } else { "stateful" };
+        let at = planned.state.as_ref().map(|server| format!(", state at {server}")).unwrap_or_default();
         let semantics = match planned.node.semantics {
             exact if exact == Semantics::default() => String::new(),
             weaker => format!(", {} state, {} output", weaker.state().name(), weaker.output().name()),
         };
-        text += &format!("\nnode {name} <- {reads} ({shards}, {state}{semantics})\n");
+        text += &format!("\nnode {name} <- {reads} ({shards}, {state}{at}{semantics})\n");
         text += &columns(&planned.columns, &planned.times);
         for (name, output) in planned.other_outputs() {
             text += &format!("\noutput {name}\n{}", columns(&output.columns, &output.times));

@@ -40,12 +40,14 @@ struct Listed {
 }
 
 pub(crate) async fn run(project: &Project, options: cli::Checkpoints) -> anyhow::Result<()> {
-    let (node, store, workers) = (&project.node(&options.node)?.node, project.store()?, Workers::threads());
+    let planned = project.node(&options.node)?;
+    let (node, store, workers) = (&planned.node, project.store_of(planned)?, Workers::threads());
     let (mut listed, mut store_fault) = (Vec::new(), None);
     for shard in 0..node.shards {
         let mut add = |place, found: Vec<Found>| {
             listed.extend(found.into_iter().map(|found| Listed { shard, place, found, standing: None }));
         };
+        add("server", checkpoint::on_server(&store, node, shard, &workers).await?);
         add("local", checkpoint::on_disk(&project.data.shard(&node.stream, shard), &workers).await?);
         if store_fault.is_none() {
             match checkpoint::uploaded(&store, node, shard, &workers).await {
@@ -60,7 +62,7 @@ pub(crate) async fn run(project: &Project, options: cli::Checkpoints) -> anyhow:
     {
         tracing::warn!("cannot tell which checkpoints are usable: {error:#}");
     }
-    if store_fault.is_none() && listed.iter().all(|it| it.place != "store") {
+    if store_fault.is_none() && planned.state.is_none() && listed.iter().all(|it| it.place != "store") {
         tracing::warn!("the store at {store} has no checkpoint of node `{}`", node.name);
     }
     let listing = Listing { node: &node.name, checkpoints: listed.iter().map(Listed::row).collect() };
@@ -100,7 +102,7 @@ async fn ask_log(project: &Project, node: &Node, listed: &mut [Listed]) -> anyho
 
 impl Listed {
     fn row(&self) -> Row<'_> {
-        let (found, (files, bytes)) = (&self.found, self.found.size().unzip());
+        let (found, (files, bytes)) = (&self.found, self.found.size().filter(|_| self.place != "server").unzip());
         let state = match self.standing {
             _ if !found.damage.is_empty() => "damaged",
             None => "whole",

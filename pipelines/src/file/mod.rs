@@ -21,6 +21,7 @@ use stylus::checkpoint::Location;
 use stylus::node::MAX_SHARDS;
 use stylus::semantics::{Guarantee, Semantics};
 use stylus_client::protocol::Retention;
+use stylus_redis::Redis;
 use table::{Table, Value};
 pub use text::Environment;
 use text::Text;
@@ -64,6 +65,7 @@ pub(crate) struct NodeEntry {
     pub(crate) place: Place,
     pub(crate) shards: u32,
     pub(crate) semantics: Semantics,
+    pub(crate) state: Option<Redis>,
     pub(crate) memory_bytes: usize,
     pub(crate) retention: Retention,
     /// How long, in event time, a key outside any window is remembered.
@@ -160,7 +162,7 @@ fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> 
         Some(_) => vec!["sql", "sql_file", "ttl"],
         None => [ways, code::LANGUAGES.map(code::keys).concat()].concat(),
     };
-    table.allow(&[&keys[..], &["shards", "memory", "retention", "semantics"]].concat(), &["state"])?;
+    table.allow(&[&keys[..], &["shards", "memory", "retention", "semantics", "state"]].concat(), &[])?;
     let (logic, place) = match what {
         Some(sql) if sql.key == "sql" => (Logic::Sql(sql.text()?), sql.text_place()),
         Some(file) if file.key == "sql_file" => {
@@ -182,6 +184,7 @@ fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> 
         place,
         shards: table.or("shards", 1, |value| value.count(MAX_SHARDS))?,
         semantics: table.or("semantics", Semantics::default(), semantics)?,
+        state: table.get("state").map(|it| Redis::parse(&it.text()?).map_err(|why| it.error(why))).transpose()?,
         memory_bytes: table.or("memory", memory_bytes, memory)?,
         retention: table.or("retention", units::DEFAULT_RETENTION, units::retention)?,
         ttl: table.get("ttl").map(units::interval).transpose()?,

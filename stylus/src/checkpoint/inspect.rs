@@ -6,6 +6,7 @@ use std::path::Path;
 use super::local::Local;
 use super::manifest::{Manifest, Name};
 use super::remote::Remote;
+use super::stamp::{COMMAND_PATIENCE, Look};
 use super::{Standing, Store};
 use crate::journal::StepNumber;
 use crate::log::Log;
@@ -99,6 +100,14 @@ pub async fn uploaded(store: &Store, node: &Node, shard: u32, workers: &Workers)
         Ok(found)
     };
     settled(look).await
+}
+
+/// The checkpoint on the store's server, if there are both.
+pub async fn on_server(store: &Store, node: &Node, shard: u32, workers: &Workers) -> Result<Vec<Found>> {
+    let Some(server) = store.server() else { return Ok(Vec::new()) };
+    let Look { head, stamp, .. } = Look::at(server, (node, shard), COMMAND_PATIENCE, workers).await?;
+    let damage = if head.is_whole { Vec::new() } else { vec![format!("{server} has lost a part of it")] };
+    Ok(Vec::from_iter(stamp.map(|it| Found::new(it.manifest.name(), Some(it.written), Some(it.manifest), damage))))
 }
 
 fn noting<T>(damage: &mut Vec<String>, outcome: Result<T>) -> Result<Option<T>> {

@@ -12,11 +12,12 @@ pub(crate) mod manifest;
 mod measure;
 pub(crate) mod remote;
 mod secrets;
+pub(crate) mod stamp;
 pub(crate) mod standing;
 mod store;
 mod upload;
 
-pub use inspect::{Found, on_disk, uploaded};
+pub use inspect::{Found, on_disk, on_server, uploaded};
 pub use location::Location;
 pub use standing::Standing;
 pub use store::Store;

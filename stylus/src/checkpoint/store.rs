@@ -11,6 +11,7 @@ use object_store::path::Path as Key;
 use super::location::{Bucket, Location, Place};
 use super::secrets::Secrets;
 use crate::error::failed;
+use crate::state::server::Server;
 use crate::{Error, Result};
 
 /// A place in an object store. Opening one sends nothing, so a store that is away delays no start.
@@ -22,6 +23,7 @@ pub struct Store {
     pub(super) folder: Option<Arc<LocalFileSystem>>,
     label: String,
     secrets: Arc<Secrets>,
+    server: Option<Arc<dyn Server>>,
 }
 
 impl Store {
@@ -58,12 +60,24 @@ impl Store {
         let objects = bucket.cloud.client(&bucket.name).map_err(|cause| {
             refuse(format!("{}; look at the {}* variables", secrets.describe(&cause), bucket.cloud.prefix()))
         })?;
-        Ok(Self { objects, root: bucket.root.clone(), folder: None, label: bucket.to_string(), secrets })
+        Ok(Self { objects, root: bucket.root.clone(), folder: None, label: bucket.to_string(), secrets, server: None })
     }
 
     /// A store over any back end.
     pub fn over(objects: Arc<dyn ObjectStore>) -> Self {
-        Self { label: objects.to_string(), objects, root: Key::default(), folder: None, secrets: Arc::default() }
+        let label = objects.to_string();
+        Self { label, objects, root: Key::default(), folder: None, secrets: Arc::default(), server: None }
+    }
+
+    /// With a `server`, a shard keeps its state and its checkpoints there. It then reads the objects only if the server
+    /// has nothing to start from, and only a reset writes them.
+    #[must_use]
+    pub fn with_server(self, server: Option<Arc<dyn Server>>) -> Self {
+        Self { server, ..self }
+    }
+
+    pub(crate) fn server(&self) -> Option<&Arc<dyn Server>> {
+        self.server.as_ref()
     }
 
     /// The back end, and the key in it that this store begins at.

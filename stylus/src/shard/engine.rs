@@ -164,6 +164,11 @@ impl Engine {
         &self.last
     }
 
+    /// None if the state is local.
+    pub(super) fn session(&self) -> Option<Arc<crate::state::Session>> {
+        self.state.session()
+    }
+
     pub(super) fn flush(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.flushed, true) {
             self.processor.flush(&mut self.state)?;

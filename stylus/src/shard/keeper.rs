@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use stylus_client::protocol::{Position, Report, Upload};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
@@ -14,8 +15,9 @@ use super::Owner;
 use super::steps::stopped;
 use crate::checkpoint::local::Saved;
 use crate::checkpoint::manifest::{File, Manifest};
+use crate::checkpoint::stamp::Stamp;
 use crate::journal::{Entry, StepNumber};
-use crate::state::Snapshot;
+use crate::state::{Snapshot, Unsent};
 use crate::{Error, Result};
 
 /// The newest local checkpoint, and one to fall back on.
@@ -24,11 +26,12 @@ const UPLOAD_RETRY: Duration = Duration::from_secs(5);
 /// How long a shard that has saved its last checkpoint waits for a silent store.
 const STOP_PATIENCE: Duration = Duration::from_secs(8);
 
-/// A checkpoint whose files are being written.
+/// A checkpoint whose files are being written, or that waits to be sent to a server.
 pub(super) struct Save {
     entry: Entry,
     /// Resolves to their folder.
     written: BoxFuture<'static, Result<PathBuf>>,
+    unsent: Option<Arc<Unsent>>,
     _turn: Option<OwnedSemaphorePermit>,
 }
 
@@ -40,22 +43,36 @@ impl Save {
         entry: Entry,
         turn: impl Into<Option<OwnedSemaphorePermit>>,
     ) -> Self {
-        let local = owner.local.clone();
-        let written = owner.shard.workers.run(move || {
+        let (local, unsent) = (owner.local.clone(), snapshot.unsent.clone());
+        let write = move || {
             let db = local.begin()?;
             snapshot.save(&db).map(|()| db)
-        });
-        Self { entry, written, _turn: turn.into() }
+        };
+        // A server takes state and step together, so nothing goes to it before the step is acknowledged.
+        let written = if unsent.is_some() { async { write() }.boxed() } else { owner.shard.workers.run(write) };
+        Self { entry, written, unsent, _turn: turn.into() }
+    }
+
+    pub(super) fn step(&self) -> StepNumber {
+        self.entry.number
+    }
+
+    /// Makes it the checkpoint on the shard's server. Its step must have been acknowledged.
+    pub(super) async fn send(self, owner: &Owner) -> Result<Stamp> {
+        let (shard, unsent) = (&owner.shard, self.unsent.clone().ok_or_else(stopped)?);
+        let stamp = Stamp { written: shard.clock.now(), manifest: owner.manifest(self.entry.clone()) };
+        let bytes = stamp.encode()?;
+        shard.workers.run(move || unsent.save(&bytes)).await?;
+        shard.metrics.checkpoints.inc();
+        owner.report(Some(shard.clock.now()), None).await.map(|()| stamp)
     }
 
     /// Makes it a checkpoint. Its step must have been acknowledged: state never gets ahead of the journal.
     pub(super) async fn publish(self, owner: &Owner, earlier: Vec<File>) -> Result<Saved> {
-        let (db, local, node) = (self.written.await?, owner.local.clone(), &owner.shard.node);
-        let (definition, layout) = (node.definition.clone(), node.layout.clone());
-        let (log, epoch, entry) = (owner.log_id, owner.claim.epoch, self.entry);
+        let (db, local, manifest) = (self.written.await?, owner.local.clone(), owner.manifest(self.entry));
         let publish = move || {
             let files = local.describe(&db, &earlier)?;
-            local.publish(Manifest { log, epoch, entry, definition, layout, files })
+            local.publish(Manifest { files, ..manifest })
         };
         let saved = owner.shard.workers.run(publish).await?;
         owner.shard.metrics.checkpoints.inc();
@@ -163,7 +180,7 @@ async fn apart<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send +
 }
 
 /// The first offsets that recovery from a checkpoint at `entry` reads.
-fn holds(owner: &Owner, entry: &Entry) -> Vec<Position> {
+pub(super) fn holds(owner: &Owner, entry: &Entry) -> Vec<Position> {
     let Owner { shard, journal, .. } = owner;
     let mut holds = entry.position().positions();
     let mut own = entry.number.offset();
@@ -184,7 +201,13 @@ impl Owner {
         self.report(None, None).await
     }
 
-    async fn report(&self, checkpointed: Option<crate::Timestamp>, upload: Option<Upload>) -> Result<()> {
+    /// The manifest of a checkpoint at `entry`, but for its files.
+    fn manifest(&self, entry: Entry) -> Manifest {
+        let (definition, layout) = (self.shard.node.definition.clone(), self.shard.node.layout.clone());
+        Manifest { log: self.log_id, epoch: self.claim.epoch, entry, definition, layout, files: Vec::new() }
+    }
+
+    pub(super) async fn report(&self, checkpointed: Option<crate::Timestamp>, upload: Option<Upload>) -> Result<()> {
         let report = Report { journal: self.journal.clone(), epoch: self.claim.epoch, checkpointed, upload };
         Ok(self.shard.log.report(report).await?)
     }

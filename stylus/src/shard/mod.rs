@@ -15,6 +15,7 @@ mod cadence;
 mod cutter;
 mod engine;
 mod gate;
+mod hosting;
 mod intake;
 mod keeper;
 mod lane;
@@ -24,6 +25,7 @@ mod recovery;
 mod reset;
 mod salvaged;
 mod search;
+mod sender;
 mod steps;
 mod writes;
 
@@ -157,22 +159,32 @@ impl Shard {
 
 impl Owner {
     async fn run(&self, recovered: recovery::Recovered, stop: impl Future<Output = ()>) -> Result<()> {
-        let recovery::Recovered { engine, from } = recovered;
+        let recovery::Recovered { engine, from, stamp } = recovered;
         let last = engine.last().clone();
-        let saved_step = from.as_ref().map(|saved| saved.manifest.entry.number).unwrap_or_default();
+        let saved = from.as_ref().map(|saved| &saved.manifest).or(stamp.as_ref().map(|stamp| &stamp.manifest));
+        let saved_step = saved.map(|manifest| manifest.entry.number).unwrap_or_default();
         let (cuts_in, cuts) = mpsc::channel(1);
         let (commits_in, commits) = mpsc::channel(1);
         let (saves_in, saves) = mpsc::channel(1);
         let (acknowledge, acknowledged) = watch::channel(last.number);
         let (publish, published) = watch::channel(from.map(Arc::new));
         let (times_in, times) = watch::channel(last.times.clone());
+        let (session, heard) = (engine.session(), acknowledged.clone());
+        let keep = async move {
+            match session {
+                Some(session) => sender::run(self, session, stamp, saves, heard).await,
+                None => {
+                    tokio::try_join!(keeper::save(self, saves, heard, publish), keeper::upload(self, published))?;
+                    Ok(())
+                }
+            }
+        };
         self.shard.metrics.set_running();
         let (hole, ..) = tokio::try_join!(
-            intake::run(self, &last, times, acknowledged.clone(), cuts_in, stop),
+            intake::run(self, &last, times, acknowledged, cuts_in, stop),
             steps::process(self, engine, saved_step, cuts, times_in, commits_in, saves_in),
             steps::commit(self, commits, acknowledge),
-            keeper::save(self, saves, acknowledged, publish),
-            keeper::upload(self, published),
+            keep,
         )?;
         hole.map_or(Ok(()), |lost| Err(lost.into()))
     }

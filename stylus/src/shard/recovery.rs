@@ -7,9 +7,11 @@ use stylus_client::protocol::PartitionId;
 
 use super::cutter::Range;
 use super::engine::{Cut, Engine};
+use super::hosting::Opened;
 use super::search::Start;
 use super::{Owner, Shard};
 use crate::checkpoint::local::Saved;
+use crate::checkpoint::stamp::Stamp;
 use crate::journal::{Entry, StepNumber};
 use crate::node::Input;
 use crate::processor::Processor;
@@ -23,6 +25,8 @@ pub(super) struct Recovered {
     pub(super) engine: Engine,
     /// The checkpoint that it started from.
     pub(super) from: Option<Saved>,
+    /// The same, if the state is on a server.
+    pub(super) stamp: Option<Stamp>,
 }
 
 /// Refuses if the journal belongs to another pipeline, or to a definition that cannot be left yet.
@@ -86,6 +90,10 @@ async fn check_definition(shard: &Shard, last: &Entry) -> Result<()> {
     }
     let (node, remote, log) = (&shard.node.name, shard.remote(), shard.log.id().await?);
     let uploaded = async {
+        let on_server = shard.look(None).await?.and_then(|look| Some(look.whole()?.manifest.clone()));
+        if let Some(manifest) = on_server.filter(|it| it.log == log && it.entry.number == last.number) {
+            return Ok(Some(manifest));
+        }
         let name = remote.list().await?.into_iter().rfind(|name| name.log == log && name.step == last.number);
         let Some(name) = name else { return Ok(None) };
         remote.manifest(name).await.map(Some)
@@ -129,13 +137,19 @@ pub(super) async fn recover(owner: &Owner, processor: Box<dyn Processor>) -> Res
         Some(last) => last.base,
         None => StepNumber(0),
     };
-    let Start { saved: from, store_fault } = owner.starting_point(base, extent).await?;
-    let start = from.as_ref().map(|saved| saved.manifest.entry.clone()).unwrap_or_default();
     // Such a processor keeps nothing, so each committed step is as good as a checkpoint.
-    let start = last.clone().filter(|_| processor.commits_every().is_some()).unwrap_or(start);
-    let restored = start.number;
+    let skip_to = last.clone().filter(|_| processor.commits_every().is_some());
+    let (Opened { engine, stamp, store_fault }, from) = match shard.store.server() {
+        Some(server) => (owner.open_on(server, processor, base, skip_to).await?, None),
+        None => {
+            let Start { saved, store_fault } = owner.starting_point(base, extent).await?;
+            let start = saved.as_ref().map(|saved| saved.manifest.entry.clone()).unwrap_or_default();
+            let (engine, from) = owner.engine(processor, saved, skip_to.unwrap_or(start)).await?;
+            (Opened { engine, stamp: None, store_fault }, from)
+        }
+    };
+    let restored = engine.last().number;
     shard.metrics.restored(restored, last.as_ref());
-    let (engine, from) = owner.engine(processor, from, start).await?;
     let mut engine = match (repeat_all(owner, engine).await, store_fault) {
         // Retention has overtaken it. A refusal would advise dropping state that the store has.
         (Err(Error::Log(stylus_client::Error::Expired { .. })), Some(fault)) => return Err(fault),
@@ -145,10 +159,14 @@ pub(super) async fn recover(owner: &Owner, processor: Box<dyn Processor>) -> Res
     let engine = shard.workers.run(move || engine.flush().map(|()| engine)).await?;
     if last.is_some() {
         let repeated = extent.end.0 - restored.0;
-        let start = if from.is_some() { format!("the checkpoint of step {restored}") } else { "no checkpoint".into() };
+        let start = if from.is_some() || stamp.is_some() {
+            format!("the checkpoint of step {restored}")
+        } else {
+            "no checkpoint".into()
+        };
         tracing::info!("recovered from {start}, and repeated {repeated} steps");
     }
-    Ok(Recovered { engine, from })
+    Ok(Recovered { engine, from, stamp })
 }
 
 /// Repeats the steps that the journal had when it was claimed.

@@ -5,6 +5,7 @@ use super::writes::Write;
 use super::{Owner, Shard, recovery, salvaged};
 use crate::checkpoint::local::Saved;
 use crate::checkpoint::manifest::Name;
+use crate::checkpoint::stamp::COMMAND_PATIENCE;
 use crate::journal::{Entry, Place, Reading, Step};
 use crate::node::{Node, Origin};
 use crate::processor::Processor;
@@ -18,6 +19,7 @@ pub async fn reset(shards: Vec<(Shard, Box<dyn Processor>)>, keep_state: bool) -
     for (shard, _) in &shards {
         shard.prepare().await?;
         shard.remote().list().await?;
+        shard.look(COMMAND_PATIENCE).await?;
         if keep_state {
             recovery::check_may_start(shard).await?;
         } else if let Some(last) = Entry::last(shard.log.as_ref(), &shard.node.journal_of(shard.number)).await? {
@@ -31,7 +33,7 @@ pub async fn reset(shards: Vec<(Shard, Box<dyn Processor>)>, keep_state: bool) -
     }
     let mut done = Vec::new();
     for (owner, processor) in owners {
-        let saved = reset_shard(&owner, processor, keep_state).await;
+        let saved = async { reset_shard(&owner.made_local(keep_state).await?, processor, keep_state).await }.await;
         if saved.is_err() && !done.is_empty() {
             tracing::error!("only the shards before {} were reset; repeat the reset before they run", done.len());
         }
@@ -40,6 +42,7 @@ pub async fn reset(shards: Vec<(Shard, Box<dyn Processor>)>, keep_state: bool) -
     for (saved, owner) in done {
         let warn = |_: &Error| tracing::error!("every shard was reset, but not all are uploaded; repeat the reset");
         keeper::upload_one(&owner, &saved).await.inspect_err(warn)?;
+        owner.clear_server().await?;
     }
     Ok(())
 }

@@ -3,18 +3,27 @@
 //! A read looks in up to three layers: the writes since the last checkpoint, those that a checkpoint
 //! is saving in the background, and the database. The live database may hold later steps than any
 //! checkpoint, because a full cache spills into it, so recovery never opens it.
+//!
+//! Remote state has a cache of its own, in `hosted`, over a [`server`].
 
 mod database;
+mod hosted;
 mod merge;
 mod scan;
+pub mod server;
+mod session;
+mod transfer;
 mod writes;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use database::Database;
+use hosted::Hosted;
+pub(crate) use hosted::Unsent;
 pub use merge::Fold;
 pub use scan::{Pair, Scan};
+pub(crate) use session::Session;
 use writes::{Write, Writes};
 
 use crate::budget::Budget;
@@ -38,6 +47,8 @@ pub struct State {
     /// The writes that a [`Snapshot`] holds, and word of whether they reached the database.
     saving: Option<(Arc<Writes>, mpsc::Receiver<()>)>,
     settles: bool,
+    /// If the state is on a server, this does all the work and the rest stays empty.
+    hosted: Option<Box<Hosted>>,
 }
 
 /// The state at one step, to be saved while later steps run.
@@ -46,6 +57,8 @@ pub(crate) struct Snapshot {
     writes: Arc<Writes>,
     saved: mpsc::Sender<()>,
     settles: bool,
+    /// All there is to it, if the state is on a server.
+    pub(crate) unsent: Option<Arc<Unsent>>,
 }
 
 impl State {
@@ -53,7 +66,7 @@ impl State {
     pub fn open(folder: PathBuf, budget: Budget) -> Result<Self> {
         let database = Arc::new(Database::open(folder, budget)?);
         let limit_bytes = budget.cache_bytes();
-        Ok(Self { database, writes: Writes::default(), limit_bytes, saving: None, settles: false })
+        Ok(Self { database, writes: Writes::default(), limit_bytes, saving: None, settles: false, hosted: None })
     }
 
     /// Makes each checkpoint wait for RocksDB's own threads, whose timing otherwise decides which files it has.
@@ -64,6 +77,9 @@ impl State {
     /// The value under `key`.
     pub fn get(&self, scope: Scope, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let key = scope.key(key);
+        if let Some(hosted) = &self.hosted {
+            return Ok(hosted.get_many(&[key])?.pop().flatten());
+        }
         match self.cached(&key) {
             Some(write) => Ok(write.value().map(Vec::from)),
             None => self.database.get(&key),
@@ -72,6 +88,9 @@ impl State {
 
     /// The value under each key. It is faster than a [`get`](Self::get) for each, the more so the closer they lie.
     pub fn get_many<'a>(&self, keys: impl IntoIterator<Item = (Scope, &'a [u8])>) -> Result<Vec<Option<Vec<u8>>>> {
+        if let Some(hosted) = &self.hosted {
+            return hosted.get_many(&keys.into_iter().map(|(scope, key)| scope.key(key)).collect::<Vec<_>>());
+        }
         let (mut values, mut missing) = (Vec::new(), Vec::new());
         for (index, (scope, key)) in keys.into_iter().enumerate() {
             let key = scope.key(key);
@@ -99,6 +118,9 @@ impl State {
     }
 
     fn write(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        if let Some(hosted) = &mut self.hosted {
+            return hosted.write(key, value);
+        }
         self.writes.insert(key, value);
         if self.writes.memory_bytes() > self.limit_bytes {
             self.wait_for_snapshot()?;
@@ -112,21 +134,29 @@ impl State {
         self.wait_for_snapshot()?;
         let writes = Arc::new(std::mem::take(&mut self.writes));
         let (saved, heard) = mpsc::channel();
-        self.saving = Some((writes.clone(), heard));
-        Ok(Snapshot { database: self.database.clone(), writes, saved, settles: self.settles })
+        let unsent = self.hosted.as_mut().map(|hosted| hosted.snapshot().map(Arc::new)).transpose()?;
+        self.saving = unsent.is_none().then(|| (writes.clone(), heard));
+        Ok(Snapshot { database: self.database.clone(), writes, saved, settles: self.settles, unsent })
     }
 
     fn wait_for_snapshot(&mut self) -> Result<()> {
         match self.saving.take().map(|(_, heard)| heard.recv()) {
-            Some(Err(_)) => Err(Error::Failed("the last checkpoint could not be written".into())),
+            Some(Err(_)) => Err(unsaved()),
             _ => Ok(()),
         }
     }
 }
 
+fn unsaved() -> Error {
+    Error::Failed("the last checkpoint could not be written".into())
+}
+
 impl Snapshot {
     /// Writes a RocksDB checkpoint to the new folder `to`, unless there has never been any state.
     pub(crate) fn save(self, to: &Path) -> Result<()> {
+        if self.unsent.is_some() {
+            return Err(Error::Refused("this needs a checkpoint on disk, and the node has a remote `state`".into()));
+        }
         self.database.write(&self.writes)?;
         if self.settles {
             self.database.settle()?;

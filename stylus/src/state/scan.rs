@@ -41,6 +41,9 @@ impl Scan<'_> {
             if self.page.peek().is_none()
                 && let Some(from) = self.next.take()
             {
+                if self.state.hosted.is_some() {
+                    return Err(crate::Error::Refused("remote state cannot be read in the order of its keys".into()));
+                }
                 let page = self.state.database.page(&self.prefix, &from, PAGE_BYTES)?;
                 self.next = page.last().map(|(key, _)| [key.as_slice(), &[0]].concat());
                 self.page = page.into_iter().peekable();

@@ -30,6 +30,7 @@ mod processors;
 mod queries;
 mod recovery;
 mod rejects;
+mod remote_state;
 mod resets;
 mod retention;
 mod s3;

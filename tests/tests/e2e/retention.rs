@@ -12,7 +12,7 @@ use crate::support::rows::{assert_mentions, assert_same};
 use crate::support::services::{Services, await_upload, metric, ready};
 
 /// A stream that no node reads. Once it is empty, retention has been applied.
-const CANARY: &str = "\n[streams.canary]\nretention = \"1ms\"\ncolumns = { n = \"int\" }\n";
+pub const CANARY: &str = "\n[streams.canary]\nretention = \"1ms\"\ncolumns = { n = \"int\" }\n";
 
 /// A file where the store's folder for the pipeline should be stops even root from writing there.
 fn block_store(project: &Project) {
@@ -21,7 +21,7 @@ fn block_store(project: &Project) {
 }
 
 /// Retention may overtake a look, which then fails and is tried again.
-fn await_fewer(project: &Project, stream: &str, than: usize) {
+pub fn await_fewer(project: &Project, stream: &str, than: usize) {
     let is_trimmed = || {
         let consumed = project.run_with(&[], &format!("consume {stream}"));
         consumed.code == Some(0) && consumed.stdout.lines().count() < than

@@ -74,6 +74,8 @@ impl Lookup {
 
     pub(crate) fn join(&mut self, rows: &Rows, context: &mut Context<'_>) -> Result<Rows> {
         let keys = pack(&rows.batch.columns()[self.own_columns()..], rows.len())?;
+        let unknown = keys.iter().flatten().filter(|key| !self.cache.rows.contains_key(*key));
+        context.state.read_ahead(unknown.map(|key| (Scope::Shard, self.key(key))))?;
         let mut found = keys.iter().flatten().map(|key| self.find(key, context.state)).collect::<Result<Vec<_>>>()?;
         let hits: Vec<_> = (0..).zip(&found).filter_map(|(row, found)| found.as_ref().map(|_| row)).collect();
         let mut is_kept = vec![self.is_outer; rows.len()];

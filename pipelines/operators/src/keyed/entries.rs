@@ -71,6 +71,11 @@ impl<E: Entry> Entries<E> {
         Ok(vacant.insert(Bytes::copy_from_slice(key), Slot { entry, set_for, is_stored, is_changed: false }).1)
     }
 
+    /// Has remote state fetch together the entries of `keys` that are not in memory.
+    pub(crate) fn read_ahead<'a>(&self, keys: impl Iterator<Item = &'a [u8]>, state: &mut State) -> Result<()> {
+        state.read_ahead(keys.filter(|key| !self.slots.contains_key(*key)).map(|key| Self::place(self.operator, key)))
+    }
+
     /// The entry for `key`, empty if there is none.
     pub(crate) fn get(&mut self, key: &[u8], state: &State) -> Result<&E> {
         Ok(&self.slot(key, state)?.entry)

@@ -73,6 +73,7 @@ impl Keyed for First {
 
     fn receive(&mut self, parcel: Parcel, context: &mut Context<'_>) -> Result<(Work, Option<Parcel>)> {
         let limit = self.candidates();
+        self.entries.read_ahead(parcel.packed(0)?.iter().flatten(), context.state)?;
         for (key, row) in Ranked::all(&parcel)? {
             if !self.entries.get(key, context.state)?.covers(&row) {
                 self.entries.update(key, context.state, |seen| seen.waiting.add(row, limit))?;

@@ -57,6 +57,7 @@ impl Keyed for Top {
     }
 
     fn receive(&mut self, parcel: Parcel, context: &mut Context<'_>) -> Result<(Work, Option<Parcel>)> {
+        self.entries.read_ahead(parcel.packed(0)?.iter().flatten(), context.state)?;
         for (key, row) in Ranked::all(&parcel)? {
             self.entries.update(key, context.state, |top| top.add(row, self.limit))?;
         }

@@ -237,6 +237,7 @@ impl Keyed for Sessions {
 
     fn receive(&mut self, parcel: Parcel, context: &mut Context<'_>) -> Result<(Work, Option<Parcel>)> {
         let (keys, starts, ends, states) = (parcel.packed(0)?, parcel.times(1)?, parcel.times(2)?, parcel.packed(3)?);
+        self.entries.read_ahead(keys.iter().flatten(), context.state)?;
         let is_running = self.emission == Emission::Running;
         let mut counted = (!is_running).then_some(&mut self.starts);
         let mut due: Vec<(Bytes, Session)> = Vec::new();

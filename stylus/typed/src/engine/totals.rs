@@ -142,7 +142,9 @@ impl<P: Monoid> Totals<P> {
     fn load(&mut self, start: Timestamp, group: KeyGroup, state: &mut State) -> stylus::Result<()> {
         let (scope, list_key) = (Scope::Group(group), state_key(Part::TotalKeys, start, &[]));
         let list = state.get(scope, &list_key)?.ok_or_else(|| STORED.damaged("a list of keys is missing"))?;
-        for key in pieces::read(&list)? {
+        let keys = pieces::read(&list)?;
+        state.read_ahead(keys.iter().map(|key| (scope, state_key(Part::Total, start, key))))?;
+        for key in keys {
             let id = (start, group, key.to_vec());
             if let Some(total) = self.table.totals.get_mut(&id) {
                 total.is_stored = true;

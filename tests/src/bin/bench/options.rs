@@ -13,10 +13,11 @@ Usage: make bench ARGS='[OPTION]... [WORKLOAD]...'
 
   --events N            events in the input (default 5000000, or 10000000 for window-sum-10m);
                         for latency, 600000; for broker, 1500000; for scaling, 2000000 and ten times that;
-                        for open-join, open rows (default 10000000)
-  --keys N              distinct keys (default 100000; for hop-overlap, 1000; for window-sum-10m and recovery, 10000000)
-  --runs N              timed runs of each engine, or kills in recovery (default 5); broker runs at most 3 times,
-                        and latency, idle and open-join once
+                        for open-join, open rows (default 10000000); for remote-append, 5000000
+  --keys N              distinct keys (default 100000; for hop-overlap, 1000; for window-sum-10m and recovery, 10000000;
+                        for failover, 2000000 and a tenth of that)
+  --runs N              timed runs of each engine, or kills in recovery (default 5); broker and remote-append run
+                        at most 3 times, and latency, idle and open-join once
   --peers LIST          some of flink-rocksdb,flink-heap,flink-lean,streams, or none (default all)
   --keep                keep the events and the loaded log, for profiling
   --duckdb-python PATH  a Python that has DuckDB; make sets it, and without it DuckDB is left out
@@ -24,7 +25,8 @@ Usage: make bench ARGS='[OPTION]... [WORKLOAD]...'
 The workloads with peers are window-sum, window-sum-10m, nexmark-q0, -q1, -q2, -q5, -q7, -q8 and -q11, log-merge and
 trending. streams runs only the two sums, nexmark-q2 and log-merge; flink-lean only trending, at up to its default size.
 broker compares our broker with Kafka, whatever --peers says. Those of Stylus alone are latency, idle, scaling,
-open-join, hop-overlap and recovery. With none named, all of them run, which needs about 20 GB of disk and 16 of memory.
+open-join, hop-overlap, recovery, failover and remote-append.
+With none named, all of them run, which needs about 20 GB of disk and 16 of memory.
 ";
 
 #[derive(Default)]

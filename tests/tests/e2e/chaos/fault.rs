@@ -12,6 +12,8 @@ use super::fleet::{BROKER, Fleet};
 const LONGEST_MS: u64 = 600;
 /// A stopped copy wakes once its successor is ready, or else after this: its own claim may have been the later.
 const LONGEST_TAKEOVER: Duration = Duration::from_secs(5);
+/// A few checkpoints of each shard.
+const MOST_LOST_BYTES: u64 = 200_000;
 const MOST_COPIES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,10 +28,14 @@ pub enum Fault {
     LoseFolderInUse,
     LoseFolderAndUploads,
     StoreOutage,
+    KillRedis,
+    LoseRedisWrites,
+    LoseRedis,
+    Evict,
 }
 
 /// Each kind, how often it comes in a round, and its name.
-const KINDS: [(Fault, usize, &str); 10] = [
+const KINDS: [(Fault, usize, &str); 14] = [
     (Fault::KillShard, 6, "SIGKILL of a shard"),
     (Fault::KillBroker, 2, "SIGKILL of the broker"),
     (Fault::FreezeShard, 3, "SIGSTOP of a shard"),
@@ -40,6 +46,10 @@ const KINDS: [(Fault, usize, &str); 10] = [
     (Fault::LoseFolderInUse, 1, "the folder deleted under a running shard"),
     (Fault::LoseFolderAndUploads, 1, "SIGKILL, and folder and uploads deleted"),
     (Fault::StoreOutage, 2, "an outage of the store that a shard met"),
+    (Fault::KillRedis, 2, "SIGKILL of Redis"),
+    (Fault::LoseRedisWrites, 2, "SIGKILL of Redis, and its last writes lost"),
+    (Fault::LoseRedis, 1, "SIGKILL of Redis, and all its data lost"),
+    (Fault::Evict, 1, "a key group deleted from Redis"),
 ];
 
 /// For each kind: the hits, and how many of them found their target recovered and at work.
@@ -56,21 +66,28 @@ impl Fault {
 
     /// Counts only if its target was alive. It does not wait for the fault to heal, so faults overlap.
     pub fn strike(self, fleet: &mut Fleet<'_>, random: &mut Rng, tally: &mut Tally) {
-        let is_for_broker = matches!(self, Self::KillBroker | Self::FreezeBroker);
-        let target = if is_for_broker { BROKER } else { random.usize(BROKER + 1..fleet.services.len()) };
+        let target = random.usize(match self {
+            Self::KillBroker | Self::FreezeBroker => BROKER..BROKER + 1,
+            Self::LoseFolderAndUploads => BROKER + 1..fleet.first_remote(),
+            // Of the shards that a fault of Redis hits, this is the one that the tally looks at.
+            Self::KillRedis | Self::LoseRedisWrites | Self::LoseRedis | Self::Evict => {
+                fleet.first_remote()..fleet.services.len()
+            }
+            _ => BROKER + 1..fleet.services.len(),
+        });
         let length = Duration::from_millis(random.u64(..LONGEST_MS));
         // Half get to recover, so that a slow machine does not hit only processes that are starting.
         if random.bool() {
             fleet.await_ready(target);
         }
         let was_ready = self == Self::StoreOutage || fleet.services[target].is_ready();
-        if self.hit(fleet, target, length) {
+        if self.hit(fleet, target, length, random) {
             let (hits, at_work) = tally.0.entry(self).or_default();
             (*hits, *at_work) = (*hits + 1, *at_work + u64::from(was_ready));
         }
     }
 
-    fn hit(self, fleet: &mut Fleet<'_>, target: usize, length: Duration) -> bool {
+    fn hit(self, fleet: &mut Fleet<'_>, target: usize, length: Duration, random: &mut Rng) -> bool {
         let service = &mut fleet.services[target];
         let has_room = (1..MOST_COPIES).contains(&service.copies());
         match self {
@@ -99,6 +116,10 @@ impl Fault {
                 fleet.take_store_away(length * 2);
                 true
             }
+            Self::KillRedis => fleet.kill_redis(length, 0),
+            Self::LoseRedisWrites => fleet.kill_redis(length, random.u64(1..MOST_LOST_BYTES)),
+            Self::LoseRedis => fleet.kill_redis(length, u64::MAX),
+            Self::Evict => fleet.evict(target, random.u8(..128)),
             Self::SecondCopy | Self::Zombie | Self::LoseFolderInUse => false,
         }
     }

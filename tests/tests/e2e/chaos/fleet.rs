@@ -4,9 +4,11 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::time::{Duration, Instant};
 
+use stylus_tests::redis::Redis;
 use stylus_tests::wait;
 
 use super::answer::NODES;
+use super::counts::{LOCAL, REMOTE};
 use super::service::Service;
 use crate::support::project::Project;
 use crate::support::services::Services;
@@ -19,16 +21,20 @@ const NOT_A_FOLDER: &str = "pipeline.toml";
 pub struct Fleet<'a> {
     project: &'a Project,
     launcher: Services<'a>,
-    /// The broker, then the shards.
+    /// The broker, the shards with local state, and then those with remote state.
     pub services: Vec<Service>,
     store_away_until: Option<Instant>,
+    redis: Redis,
+    redis_down_until: Option<Instant>,
 }
 
 impl<'a> Fleet<'a> {
-    pub fn start(project: &'a Project) -> Self {
-        let shards = NODES.into_iter().flat_map(|(node, shards)| (0..shards).map(move |shard| Some((node, shard))));
+    pub fn start(project: &'a Project, redis: Redis) -> Self {
+        let nodes = NODES.into_iter().chain(LOCAL).chain(REMOTE);
+        let shards = nodes.flat_map(|(node, shards)| (0..shards).map(move |shard| Some((node, shard))));
         let services = [None].into_iter().chain(shards).map(Service::new).collect();
-        let mut fleet = Self { project, launcher: Services::new(project), services, store_away_until: None };
+        let launcher = Services::new(project);
+        let mut fleet = Self { project, launcher, services, store_away_until: None, redis, redis_down_until: None };
         fs::create_dir(project.path(UPLOADS)).unwrap();
         fleet.point_store_at(UPLOADS);
         fleet.await_ready(BROKER);
@@ -62,6 +68,31 @@ impl<'a> Fleet<'a> {
         self.store_away_until = Some(Instant::now() + longer);
     }
 
+    /// The first service whose state is remote.
+    pub fn first_remote(&self) -> usize {
+        self.services.len() - REMOTE.iter().map(|(_, shards)| shards).sum::<usize>()
+    }
+
+    /// SIGKILL for Redis, which then loses up to `lost_bytes` from the end of its file. False if it was down.
+    pub fn kill_redis(&mut self, down_for: Duration, lost_bytes: u64) -> bool {
+        let has_hit = self.redis.kill();
+        if lost_bytes > 0 {
+            self.redis.lose_after(self.redis.written_bytes().unwrap().saturating_sub(lost_bytes)).unwrap();
+            let first = self.first_remote();
+            self.services[first..].iter_mut().for_each(Service::expect_failure);
+        }
+        self.redis_down_until = Some(Instant::now() + down_for);
+        has_hit
+    }
+
+    /// Deletes a key group of a shard from Redis. False if it was not there.
+    pub fn evict(&mut self, service: usize, group: u8) -> bool {
+        let (node, shard) = self.services[service].shard.unwrap();
+        self.tend_until("Redis to be back", |fleet| fleet.redis_down_until.is_none());
+        self.services[service].expect_failure();
+        self.redis.ask(&format!("DEL stylus:{{shop/{node}/{shard}}}:{group}")).unwrap()
+    }
+
     fn point_store_at(&self, target: &str) {
         let link = self.project.path("link");
         symlink(self.project.path(target), &link).unwrap();
@@ -90,6 +121,9 @@ impl<'a> Fleet<'a> {
     fn tend(&mut self) {
         if self.store_away_until.take_if(|until| *until <= Instant::now()).is_some() {
             self.point_store_at(UPLOADS);
+        }
+        if self.redis_down_until.take_if(|until| *until <= Instant::now()).is_some() {
+            self.redis.restart().unwrap();
         }
         for service in 0..self.services.len() {
             if self.services[service].tend() {

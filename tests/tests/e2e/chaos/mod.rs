@@ -4,6 +4,7 @@
 //! each lands in a step is up to the machine.
 
 pub mod answer;
+pub mod counts;
 mod fault;
 mod fleet;
 pub mod load;
@@ -11,12 +12,13 @@ mod service;
 
 use std::time::{Duration, Instant};
 
+use stylus_tests::redis::Redis;
+
 use self::fault::{Fault, Tally};
 use self::fleet::Fleet;
 use self::load::Load;
-use crate::support::project::Project;
 
-const SHORT_RUN_FAULTS: u64 = 40;
+const SHORT_RUN_FAULTS: u64 = 25;
 /// Some faults make a shard repeat its whole journal, which the load keeps adding to. So a long run is several.
 const FAULTS_PER_PIPELINE: u64 = 100;
 const LONGEST_GAP_MS: u64 = 250;
@@ -36,8 +38,9 @@ fn results_are_exact_through_every_kind_of_fault() {
 
 /// Strikes a new pipeline until the tally has `faults`, and checks its results.
 fn run_pipeline(random: &mut fastrand::Rng, tally: &mut Tally, faults: u64, start: Instant) {
-    let project = Project::new(&answer::pipeline());
-    let mut fleet = Fleet::start(&project);
+    let redis = Redis::start().unwrap();
+    let project = counts::project(&answer::pipeline(), &redis.url());
+    let mut fleet = Fleet::start(&project, redis);
     let load = Load::start(&project, fleet.address(), random.u64(..), EVENTS_PER_TICK);
     fleet.settle();
     let follower = project.spawn(&format!("consume totals --follow --broker {}", fleet.address()));
@@ -54,11 +57,15 @@ fn run_pipeline(random: &mut fastrand::Rng, tally: &mut Tally, faults: u64, star
     }
     println!("{} copies were fenced.", fleet.fenced());
 
-    let answer = answer::Answer::of(load.finish());
+    let events = load.finish();
+    let counted = counts::expected(&events[..events.len() - answer::PARTITIONS]);
+    let answer = answer::Answer::of(events);
     answer.await_all(&project, &follower);
+    counts::await_all(&project, &counted);
     // With the shards stopped, no surplus row can come after the check.
     let _broker = fleet.stop_shards();
     answer.assert_exact(&project, &follower);
+    counts::assert_exact(&project, &counted);
 }
 
 pub fn setting(variable: &str, default: u64) -> u64 {

@@ -26,7 +26,7 @@ pub struct Service {
 struct Running {
     process: Process,
     frozen_until: Option<Instant>,
-    /// Another copy has run beside it, or its folder has been deleted under it. Nothing else may end it.
+    /// Another copy has run beside it, or it has lost its folder or some remote state. Nothing else may end it.
     may_fail: bool,
 }
 

@@ -9,7 +9,7 @@ use crate::support::project::{Project, assert_exit, stop};
 use crate::support::rows::assert_same;
 use crate::support::services::ready;
 
-const SCRIPT: &str = r#"
+pub const SCRIPT: &str = r#"
 from datetime import timedelta
 
 MINUTE = timedelta(minutes=1)

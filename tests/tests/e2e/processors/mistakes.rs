@@ -42,7 +42,7 @@ const MISTAKES: [(&[&str], &str); 28] = [
     (&["python = 'it.py'", "inputs = ['events', 'odd']", "key_by = { events = 'id' }"], "`odd` is missing"),
     (&["python = 'it.py'", "inputs = ['sums']", "key_by = 'name'", "ttl = '1h'"], "`sums` has none"),
     (&["inputs = ['events']", "command = 'jq -c .'"], "as a list"),
-    (&["command = ['cat']", "inputs = ['events']", "state = 'redis://localhost'"], "does not support `state`"),
+    (&["command = ['cat']", "inputs = ['events']", "state = 'postgres://localhost'"], "the URL of a Redis"),
 ];
 
 #[test]

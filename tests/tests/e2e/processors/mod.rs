@@ -3,7 +3,7 @@
 mod batches;
 mod changes;
 mod command;
-mod count;
+pub mod count;
 mod mistakes;
 mod python;
 mod rust;
@@ -41,7 +41,10 @@ fn assert_ended(log: &str, words: &str) {
 
 /// Saves each block of `guide` whose fence names a file, and runs the command in `run.sh`.
 fn follow(guide: &str) {
-    let project = Project::new("");
+    follow_in(&Project::new(""), guide);
+}
+
+pub fn follow_in(project: &Project, guide: &str) {
     for block in guide.split("```").skip(1).step_by(2) {
         let (fence, content) = block.split_once('\n').unwrap();
         fence.split(' ').nth(1).into_iter().for_each(|name| project.write(name, content));

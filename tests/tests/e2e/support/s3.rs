@@ -1,13 +1,12 @@
 //! A real S3 server, SeaweedFS, on loopback.
 
+use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
 
 use serde_json::json;
-use stylus_tests::{Pid, Process, wait};
+use stylus_tests::{Pid, Process, installed, wait};
 use tempfile::TempDir;
 
 use super::project::Project;
@@ -31,7 +30,7 @@ impl S3 {
         let keys = json!([{ "accessKey": KEY, "secretKey": SECRET }]);
         let users = json!({ "identities": [{ "name": "tests", "credentials": keys, "actions": ["Admin"] }] });
         fs::write(folder.path().join("users.json"), users.to_string()).unwrap();
-        let mut command = Command::new(program());
+        let mut command = Command::new(installed("seaweedfs", "weed"));
         command.current_dir(folder.path()).env_clear().env("HOME", folder.path()).args(
             "-logtostderr server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none \
              -master.volumeSizeLimitMB=64 -volume.max=32 -volume.minFreeSpace=0 -filer.localSocket=filer.sock \
@@ -88,14 +87,6 @@ impl Drop for S3 {
             let _ = fs::remove_file(format!("/tmp/seaweedfs-{part}-grpc-{port}.sock"));
         }
     }
-}
-
-fn program() -> PathBuf {
-    let home = || PathBuf::from(env::var_os("HOME").unwrap_or_default()).join(".cache");
-    let cache = env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map_or_else(home, PathBuf::from);
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut folders = [cache.join("stylus/seaweedfs/bin")].into_iter().chain(env::split_paths(&path));
-    folders.find(|folder| folder.join("weed").exists()).unwrap_or_default().join("weed")
 }
 
 /// The first of eight. They are below those that the kernel hands out, so no other test is given one.

@@ -6,6 +6,7 @@ mod idle;
 mod latency;
 mod open_join;
 mod recovery;
+mod remote_append;
 mod scaling;
 
 use std::fs::File;
@@ -20,12 +21,24 @@ use crate::options::Options;
 use crate::report::Series;
 use crate::workload::input_file;
 
-pub const ALL: &[Solo] =
-    &[latency::SOLO, broker::SOLO, idle::SOLO, scaling::SOLO, open_join::SOLO, hop_overlap::SOLO, recovery::SOLO];
+pub const ALL: &[Solo] = &[
+    latency::SOLO,
+    broker::SOLO,
+    idle::SOLO,
+    scaling::SOLO,
+    open_join::SOLO,
+    hop_overlap::SOLO,
+    recovery::SOLO,
+    recovery::failover::SOLO,
+    remote_append::SOLO,
+];
 
 /// 2025-01-01T00:00:00Z.
 const START_MS: u64 = 1_735_689_600_000;
 const MINUTE_MS: u64 = 60_000;
+
+/// As `docs/remote-state.md` advises.
+const REDIS_SETTINGS: &str = "--appendfsync everysec --maxmemory-policy noeviction";
 
 pub struct Solo {
     pub name: &'static str,

@@ -104,6 +104,13 @@ impl Feed {
         Ok(batch)
     }
 
+    /// Checks that `found`, each an account's name, payments and cents, are those of every account.
+    pub fn check_totals(&self, found: impl Iterator<Item = (u64, u64, u64)>) -> Result<()> {
+        let total = |name: u64| self.totals.get(name.wrapping_mul(SCRAMBLE[1]) as usize);
+        let right = found.filter(|&(name, payments, cents)| total(name) == Some(&Total { payments, cents })).count();
+        ensure_count("accounts with the right totals", right as u64, self.totals.len() as u64)
+    }
+
     /// Checks that each of the `rows` results is newer than its account's last, and that the newest are right.
     pub async fn check(&self, rows: u64) -> Result<()> {
         let (results, mut next) = (PartitionId::new("results", 0), Offset(0));

@@ -3,7 +3,8 @@
 //! A step reads and writes each of its keys, many of which are not in memory, and emits them. A second node reads the same
 //! source, and is left alone.
 
-mod feed;
+pub mod failover;
+pub mod feed;
 mod figures;
 mod timeline;
 mod victim;
@@ -57,10 +58,7 @@ fn run(bench: &Bench<'_>) -> Result<()> {
     let keys = bench.options.keys.unwrap_or(FULL_KEYS);
     println!("{}: running totals of {keys} keys at {EVENTS_PER_SECOND} events/s, killed and started again", SOLO.name);
     fs::write(bench.folder.join("pipeline.toml"), pipeline())?;
-    let broker = Process::spawn(&mut bench.stylus.command(bench.folder, DATA, &["broker", "--listen", "127.0.0.1:0"]))?;
-    let address = broker.broker_address()?;
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let log = Client::new(Arc::new(Tcp), &address, Some(wait::PATIENCE));
+    let (_broker, address, runtime, log) = broker(bench)?;
     let (process, timeline) = watched(bench, "results", &address, &runtime, &log)?;
     let (_bystander, beside) = watched(bench, "bystander", &address, &runtime, &log)?;
 
@@ -116,6 +114,15 @@ fn kill(mut victim: Victim<'_>, runs: usize) -> Result<(Victim<'_>, Vec<Trial>, 
         losses.push(trial);
     }
     Ok((victim, crashes, losses))
+}
+
+/// A broker, its address, and a client of it with a runtime to run on.
+pub fn broker(bench: &Bench<'_>) -> Result<(Process, String, Runtime, Client)> {
+    let broker = Process::spawn(&mut bench.stylus.command(bench.folder, DATA, &["broker", "--listen", "127.0.0.1:0"]))?;
+    let address = broker.broker_address()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let log = Client::new(Arc::new(Tcp), &address, Some(wait::PATIENCE));
+    Ok((broker, address, runtime, log))
 }
 
 fn start(bench: &Bench<'_>, node: &str, broker: &str) -> Result<Process> {
