@@ -36,7 +36,7 @@ pub(crate) async fn run(project: &Project, options: cli::Node) -> anyhow::Result
         outcome = running => Ok(outcome??),
         never = fit::watch_partitions(project, &log, planned, options.shard) => match never {},
         () = stop.then(|()| tokio::time::sleep(GRACE)) => {
-            bail!("stopped without a last checkpoint, as the broker or the store did not answer; nothing is lost")
+            bail!("stopped without a last checkpoint, as the broker, the store or its own code did not answer; nothing is lost")
         }
     }
 }

@@ -3,6 +3,7 @@
 
 use std::marker::PhantomData;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -18,6 +19,7 @@ fn main() {
         .stateless::<Sift>("sift")
         .stateful::<Totals>("timed totals")
         .monoid::<Totals>("merged totals")
+        .monoid::<ShyCount>("shy count")
         .function("label", |name: String, n: Option<i64>| match n {
             Some(13) => Err(Error::reject("unlucky")),
             n => Ok(n.map(|n| format!("{name}/{n}"))),
@@ -55,6 +57,36 @@ impl Stateless for Sift {
         out.emit_to(if n < 0 { "negative" } else { "" }, json!({ "id": id, "ts": ts, "name": name, "n": n }))?;
         assert!(Some(id) != self.poison, "poisoned");
         self.needs.iter().try_for_each(|path| std::fs::metadata(path).map(drop).map_err(Error::outage))
+    }
+}
+
+/// Counts all records. Its first merge has an outage.
+#[derive(Deserialize)]
+struct ShyCount {
+    #[serde(skip)]
+    has_tried: AtomicBool,
+}
+
+impl Monoid for ShyCount {
+    type Input = Event;
+    type Key = ();
+    type Value = i64;
+    type Output = serde_json::Value;
+
+    fn identity(&self) -> i64 {
+        0
+    }
+
+    fn lift(&self, _: Event) -> Result<((), i64)> {
+        Ok(((), 1))
+    }
+
+    fn merge(&self, earlier: &i64, later: &i64) -> Result<i64> {
+        if self.has_tried.swap(true, Ordering::Relaxed) { Ok(earlier + later) } else { Err(Error::outage("not yet")) }
+    }
+
+    fn finish(&self, (): (), _: Window, hits: i64, out: &mut Out<'_, Self::Output>) -> Result {
+        out.emit(json!({ "hits": hits }))
     }
 }
 

@@ -55,3 +55,18 @@ def process_batch(records, context):
     assert_mentions(&details(&project, "it")[0], &["they are in `context.each`", "it.py:6"]);
     assert_mentions(&log, &["a batch failed"]);
 }
+
+#[test]
+fn keys_with_large_state_come_a_few_at_a_time() {
+    let script = r#"
+def process_batch(records, context):
+    for own in context.each:
+        own.state["large"] = "x" * 400_000
+        yield {"among": len(records)}
+"#;
+    let project = project("key_by = 'id'\norder = 'arrival'", script);
+    project.drain(&events(&"a".repeat(60)));
+    let sizes = column(&project.consume("it"), "among");
+    assert_eq!(sizes.len(), 60);
+    assert!(sizes.iter().all(|size| size.as_u64() <= Some(16)), "{sizes:?}");
+}

@@ -61,6 +61,15 @@ fn an_outage_is_waited_out_and_a_panic_costs_one_record() {
 }
 
 #[test]
+fn an_outage_loses_no_total_that_came_from_another_shard() {
+    let node = "\n[nodes.it]\nprocessor = 'shy count'\ninputs = ['events']\nwindow = '1d'\nshards = 2\n";
+    let project = Project::new(&(source(2) + node));
+    // One in each partition, so the first merge is of what the two shards sent.
+    assert_mentions(&project.drain(&events([1, 1])).log, &["outage: not yet"]);
+    assert_eq!(project.consume("it"), [json!({ "hits": 2 })]);
+}
+
+#[test]
 fn sql_calls_registered_functions() {
     let sql = "SELECT label(name, nullif(n, 0)) AS label, label(NULL, n) AS nothing, minute(ts) AS minute FROM events";
     let project = Project::new(&(source(1) + &node("labels", 1, sql)));
