@@ -36,9 +36,12 @@ lint: setup lint-python ## Check formatting, and run Clippy with warnings denied
 	cargo fmt --all --check
 	cargo clippy $(FLAGS) --all-targets -- -D warnings
 
+SCRIPTS := ../../tests/peers/quix/quix_count.py ../../tests/workloads/python-count/count.py
+RUFF := --config pyproject.toml . $(SCRIPTS)
+
 lint-python:
 	@python=$$(ops/setup/linters.sh) && cd stylus/python && \
-		"$$python" -m ruff check . && "$$python" -m ruff format --check . && "$$python" -m mypy stylus
+		"$$python" -m ruff check $(RUFF) && "$$python" -m ruff format --check $(RUFF) && "$$python" -m mypy stylus $(SCRIPTS)
 
 fuzz: setup ## Run each parser under libFuzzer for FUZZ_SECONDS (60); ARGS names targets
 	@tests/fuzz/run $(ARGS)

@@ -17,6 +17,21 @@ lock_cache() {
     fi
 }
 
+# venv_with FOLDER PACKAGE...: makes a virtual environment, unless it is there, and prints the path of its Python.
+venv_with() {
+    local folder=$1
+    shift
+    [[ -e $folder/.complete ]] || lock_cache
+    if [[ ! -e $folder/.complete ]]; then
+        say "installing $* into $folder"
+        { python3 -m venv --clear "$folder" &&
+            "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile "$@"; } >&2 ||
+            die "could not install $*. That needs Python 3 with venv (sudo apt-get install python3-venv)."
+        touch "$folder/.complete"
+    fi
+    echo "$folder/bin/python"
+}
+
 # conda_create FOLDER PACKAGE: fails, leaving no folder, if there is no installer or it cannot get the package.
 conda_create() {
     local folder=$1 package=$2 installer

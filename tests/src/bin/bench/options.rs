@@ -24,6 +24,7 @@ Usage: make bench ARGS='[OPTION]... [WORKLOAD]...'
 
 The workloads with peers are window-sum, window-sum-10m, nexmark-q0, -q1, -q2, -q5, -q7, -q8 and -q11, log-merge and
 trending. streams runs only the two sums, nexmark-q2 and log-merge; flink-lean only trending, at up to its default size.
+python-count compares a node in Python with Quix Streams, in at most 2 runs of 1000000 events.
 broker compares our broker with Kafka, whatever --peers says. Those of Stylus alone are latency, idle, scaling,
 open-join, hop-overlap, recovery, failover and remote-append.
 With none named, all of them run, which needs about 20 GB of disk and 16 of memory.

@@ -1,7 +1,7 @@
 //! The time, CPU and memory that a command and its children take, from Linux's `/proc`.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -39,6 +39,31 @@ pub fn measure(command: &mut Command, folder: &Path) -> Result<(Usage, String)> 
     }
     let usage = Usage { seconds, cpu_seconds: children_cpu_seconds()? - cpu_before, memory };
     Ok((usage, String::from_utf8(output.stdout)?))
+}
+
+/// What `command`, its children and a `server` take between its printing `start` and `stop`.
+pub fn measure_marked(command: &mut Command, server: Pid, folder: &Path) -> Result<Usage> {
+    let log = folder.join("last-run.log");
+    flush_disk(folder)?;
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log)?).spawn()?;
+    let mut lines = BufReader::new(child.stdout.take().ok_or("the peer has no output")?).lines();
+    let mut says = |word: &str| lines.by_ref().map_while(|line| line.ok()).any(|line| line == word);
+    let mut timed = None;
+    if says("start") {
+        let (began, root) = (Instant::now(), Pid(child.id()));
+        let processes: Vec<_> = root.children().into_iter().chain([root, server]).collect();
+        let cpu = || processes.iter().copied().map(cpu_seconds).sum::<Result<f64>>();
+        let cpu_before = cpu()?;
+        let until_stop = || says("stop").then(|| (began.elapsed().as_secs_f64(), cpu()));
+        if let (Some((seconds, cpu)), memory) = memory::during(|| processes.clone(), until_stop)? {
+            timed = Some(Usage { seconds, cpu_seconds: cpu? - cpu_before, memory });
+        }
+    }
+    let status = child.wait()?;
+    match timed.filter(|_| status.success()) {
+        Some(usage) => Ok(usage),
+        None => Err(format!("{command:?} failed, {status}:\n{}", fs::read_to_string(log)?).into()),
+    }
 }
 
 /// Keeps a run from waiting for the disk to take what was written before it.

@@ -1,19 +1,14 @@
 //! Flink and Kafka Streams, on Kafka. `tests/peers` has their programs, which warm up and then say when to time them.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::rc::Rc;
-use std::time::Instant;
-
-use stylus_tests::Pid;
 
 use super::kafka::{Kafka, Sizing};
 use super::{Engine, Kind, output};
+use crate::Result;
 use crate::usage::{self, Usage};
 use crate::workload::Workload;
-use crate::{Result, memory};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/peers.sh");
 const PREFIX: &str = "in-";
@@ -60,28 +55,9 @@ impl Engine for Jvm {
     }
 
     fn run(&self, workload: &Workload, folder: &Path) -> Result<Usage> {
-        let log = folder.join("last-run.log");
         let mut command = Command::new(SCRIPT);
         command.args(["run", self.name, workload.queries, &self.kafka.servers, PREFIX]).arg(folder);
-        usage::flush_disk(folder)?;
-        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log)?).spawn()?;
-        let processes = [Pid(child.id()), self.kafka.pid()];
-        let cpu = || processes.into_iter().map(usage::cpu_seconds).sum::<Result<f64>>();
-        let mut lines = BufReader::new(child.stdout.take().ok_or("the peer has no output")?).lines();
-        let mut says = |word: &str| lines.by_ref().map_while(|line| line.ok()).any(|line| line == word);
-        let mut timed = None;
-        if says("start") {
-            let (began, cpu_before) = (Instant::now(), cpu()?);
-            let until_stop = || says("stop").then(|| (began.elapsed().as_secs_f64(), cpu()));
-            if let (Some((seconds, cpu)), memory) = memory::during(|| processes.into(), until_stop)? {
-                timed = Some(Usage { seconds, cpu_seconds: cpu? - cpu_before, memory });
-            }
-        }
-        let status = child.wait()?;
-        match timed.filter(|_| status.success()) {
-            Some(usage) => Ok(usage),
-            None => Err(format!("{command:?} failed, {status}:\n{}", fs::read_to_string(log)?).into()),
-        }
+        usage::measure_marked(&mut command, self.kafka.pid(), folder)
     }
 
     fn results(&self, _: &Workload, folder: &Path) -> Result<PathBuf> {

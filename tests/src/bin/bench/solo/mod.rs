@@ -5,6 +5,7 @@ mod hop_overlap;
 mod idle;
 mod latency;
 mod open_join;
+mod python_count;
 mod recovery;
 mod remote_append;
 mod scaling;
@@ -31,6 +32,7 @@ pub const ALL: &[Solo] = &[
     recovery::SOLO,
     recovery::failover::SOLO,
     remote_append::SOLO,
+    python_count::SOLO,
 ];
 
 /// 2025-01-01T00:00:00Z.
