@@ -12,7 +12,7 @@ pub(crate) struct Field {
     pub(crate) name: String,
     pub(crate) kind: Kind,
     /// The name in JSON, with its colon.
-    key: Vec<u8>,
+    pub(crate) key: Vec<u8>,
 }
 
 /// What all the cells of an input share.

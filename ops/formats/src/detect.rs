@@ -18,7 +18,7 @@ pub(crate) struct Head<'a> {
     pub(crate) has_ended: bool,
 }
 
-type Found = (Kind, Box<dyn Syntax>);
+pub(crate) type Found = (Kind, Box<dyn Syntax>);
 
 /// None if it takes more bytes to tell.
 pub(crate) fn detect(head: Head<'_>, name: &str, target: &Target) -> Result<Option<Found>, Error> {
@@ -90,7 +90,6 @@ fn is_message_pack(head: Head<'_>, name: &str, target: &Target) -> bool {
 /// What a file is that cannot be read, and what to do with it.
 fn unsupported(head: &[u8]) -> Option<&'static str> {
     Some(match head {
-        [b'P', b'A', b'R', b'1', 0x15, ..] => "Parquet, which this release cannot read; export it as CSV or JSON Lines",
         [b'P', b'K', 3, 4, ..] => "a zip archive or a workbook; unpack it, or save the sheet as CSV",
         [0xd0, 0xcf, 0x11, 0xe0, ..] => "an Excel workbook; save the sheet as CSV",
         [b'B', b'Z', b'h', _, 0x31, 0x41, ..] => "compressed with bzip2; pipe it through `bzip2 -dc`",
@@ -115,9 +114,12 @@ fn content(head: &[u8]) -> &[u8] {
 fn json(text: &[u8], is_all: bool) -> Option<Found> {
     use JsonErrorType::{EofWhileParsingList, EofWhileParsingObject, EofWhileParsingString, EofWhileParsingValue};
     let first_line = &text[..memchr::memchr(b'\n', text).unwrap_or(text.len())];
+    let is_one_line = is_all && first_line.len() == text.len();
     let (is_array, mut json) = (text.starts_with(b"["), Jiter::new(text));
     let is_lines = match json.next_skip().map_err(|error| error.error_type) {
         Ok(()) if json.current_index() > first_line.len() => false,
+        // Objects that have lost the newlines between them, as `curl -d` sends them.
+        Ok(()) if is_one_line && text[json.current_index()..].trim_ascii_start().starts_with(b"{") => is_array,
         Ok(()) => !is_array || text[json.current_index()..].trim_ascii_start().starts_with(b"{"),
         Err(_) if is_array || first_line.trim_ascii() == b"{" => false,
         Err(JiterErrorType::JsonError(

@@ -12,9 +12,11 @@ use stylus::codec::timestamp::Spelling;
 use stylus::schema::{Column, Kind};
 use stylus_pipelines::file::{ACCESS_LOG, Format, Reading};
 
+use crate::piece::quote;
 use crate::survey::digits_format;
 use crate::syntax::header::fold;
-use crate::{Arrival, End, Error, Reader, Target, number, syntax, unpack};
+use crate::unpack::Content;
+use crate::{Arrival, End, Error, Note, Reader, Target, number, syntax, unpack};
 
 const SAMPLE_BYTES: u64 = 16 << 20;
 const SAMPLE_RECORDS: usize = 10_000;
@@ -42,12 +44,16 @@ pub struct Guess {
     pub nulls: Vec<String>,
     /// The decimal mark, if numbers show it.
     pub decimal: Option<u8>,
+    /// Signs that the sample was not read as it was meant.
+    pub doubts: Vec<String>,
 }
 
 /// The values of one name, without nulls.
 struct Values {
     name: String,
     values: Vec<(Peek, String)>,
+    /// What the file says they are.
+    kind: Option<Kind>,
 }
 
 struct Sample {
@@ -55,12 +61,21 @@ struct Sample {
     columns: Vec<Values>,
     records: usize,
     objects: usize,
+    /// The last thing that the reader had to say.
+    note: Option<Note>,
 }
 
 /// Reads the start of `input`. `name` matters only for its extension.
 pub fn infer(input: impl Read + 'static, name: &str) -> Result<Guess, Error> {
+    let mut start = match unpack::unpack(input, &Rc::default(), Arrival::Whole)? {
+        Content::Bytes(bytes) => bytes.take(SAMPLE_BYTES),
+        Content::Parquet(rows) => {
+            let kinds = rows.columns.clone();
+            let reader = Reader::of(Content::Parquet(rows), Rc::default(), name, &Target::default(), Arrival::Whole)?;
+            return Ok(Sample::read(reader)?.with_kinds(kinds).guess());
+        }
+    };
     let mut bytes = Vec::new();
-    let mut start = unpack::unpack(input, &Rc::default())?.take(SAMPLE_BYTES);
     start.read_to_end(&mut bytes).map_err(|cause| Error::unreadable(0, &cause))?;
     let arrival = if start.limit() == 0 { Arrival::Growing } else { Arrival::Whole };
     let bytes: Rc<[u8]> = bytes.into();
@@ -76,6 +91,13 @@ pub fn infer(input: impl Read + 'static, name: &str) -> Result<Guess, Error> {
     let sample = read(Format::Json)?;
     match sample.records {
         0 => Err(Error::refusal(0, "it has no records to take columns from")),
+        // A table with bad rows is not a text log.
+        _ if sample.kind == syntax::Kind::Table => match &sample.note {
+            Some(note) if sample.objects == 0 => {
+                Err(Error::refusal(note.line, format!("no row can be read: {}", note.message)))
+            }
+            _ => Ok(sample.guess()),
+        },
         records if sample.objects * 2 < records || sample.columns.is_empty() => {
             Ok(Guess { format: Some("lines"), ..Guess::default() })
         }
@@ -85,9 +107,10 @@ pub fn infer(input: impl Read + 'static, name: &str) -> Result<Guess, Error> {
 
 impl Sample {
     fn read(mut reader: Reader) -> Result<Self, Error> {
-        let mut sample = Self { kind: reader.kind, columns: Vec::new(), records: 0, objects: 0 };
-        while sample.records < SAMPLE_RECORDS {
-            let piece = reader.read();
+        let mut sample = Self { kind: reader.kind, columns: Vec::new(), records: 0, objects: 0, note: None };
+        while sample.records < SAMPLE_RECORDS && reader.seen() <= SAMPLE_BYTES {
+            let mut piece = reader.read();
+            sample.note = piece.notes.pop().or(sample.note);
             for record in piece.records() {
                 sample.records += 1;
                 members(record).into_iter().for_each(|members| sample.add(members));
@@ -101,12 +124,22 @@ impl Sample {
         Ok(sample)
     }
 
+    fn with_kinds(mut self, kinds: Vec<(String, Kind)>) -> Self {
+        for (name, kind) in kinds.into_iter().take(COLUMNS) {
+            match self.columns.iter_mut().find(|column| column.name == name) {
+                Some(column) => column.kind = Some(kind),
+                None => self.columns.push(Values { name, values: Vec::new(), kind: Some(kind) }),
+            }
+        }
+        self
+    }
+
     fn add(&mut self, members: Vec<(String, Peek, String)>) {
         self.objects += 1;
         for (name, peek, text) in members {
             let index = self.columns.iter().position(|column| column.name == name).unwrap_or(self.columns.len());
             if index == self.columns.len() && index < COLUMNS {
-                self.columns.push(Values { name, values: Vec::new() });
+                self.columns.push(Values { name, values: Vec::new(), kind: None });
             }
             if let Some(column) = self.columns.get_mut(index).filter(|_| peek != Peek::Null) {
                 column.values.push((peek, text));
@@ -115,7 +148,7 @@ impl Sample {
     }
 
     fn guess(mut self) -> Guess {
-        let mut guess = Guess::default();
+        let mut guess = Guess { doubts: self.doubts(), ..Guess::default() };
         match self.kind {
             syntax::Kind::Table => {
                 guess.format = Some("csv");
@@ -125,13 +158,14 @@ impl Sample {
                 guess.decimal = marks.first().copied().filter(|_| marks.len() == 1);
             }
             syntax::Kind::MessagePack => guess.format = Some("msgpack"),
+            syntax::Kind::Parquet => self.tidy_names(),
             syntax::Kind::Json | syntax::Kind::Lines => {}
         }
         for values in &self.columns {
             let mut column = Column::new(&values.name, Kind::Text);
             match &values.time_formats()[..] {
                 [] if self.kind == syntax::Kind::Table => column.kind = values.cell_kind(guess.decimal),
-                [] => column.kind = values.json_kind(),
+                [] => column.kind = values.kind.unwrap_or_else(|| values.json_kind()),
                 [format] => (column.kind, column.spelling.format) = (Kind::Timestamp, format.clone()),
                 formats => guess.unclear.push((values.name.clone(), formats.iter().flatten().cloned().collect())),
             }
@@ -142,8 +176,8 @@ impl Sample {
             let alike = self.columns.iter().zip(&guess.columns).filter(|(_, it)| (it.kind == Kind::Text) == is_text);
             alike.flat_map(|(column, _)| &column.values).any(|(_, text)| text == null)
         };
-        let nulls =
-            NULLS.iter().filter(|null| self.kind == syntax::Kind::Table && has(null, false) && !has(null, true));
+        let has_cells = matches!(self.kind, syntax::Kind::Table | syntax::Kind::Parquet);
+        let nulls = NULLS.iter().filter(|null| has_cells && has(null, false) && !has(null, true));
         guess.nulls = nulls.map(|&null| null.into()).collect();
         let times = self.columns.iter().zip(&guess.columns).filter(|(_, column)| column.kind == Kind::Timestamp);
         // One that every record has, then one that is named so, then the first.
@@ -152,6 +186,24 @@ impl Sample {
             (guess.time, guess.disorder) = (Some(column.name.clone()), self.disorder(column));
         }
         guess
+    }
+
+    fn doubts(&self) -> Vec<String> {
+        let is_value = |name: &str| is_number(name) || Spelling::default().parse(name).is_some();
+        let doubt = |Values { name, values, .. }: &Values| match (self.kind, &values[..]) {
+            (syntax::Kind::Table, _) if is_value(name) => Some(format!(
+                "the header names a column {}. If that row is data, put a row of names above it and begin again",
+                quote(name)
+            )),
+            (syntax::Kind::Json, [(Peek::Array, list)]) if self.records == 1 && list.starts_with("[{") => {
+                Some(format!(
+                    "it is one record. If the records are in its list {}, load that alone, as `jq .NAME` prints it",
+                    quote(name)
+                ))
+            }
+            _ => None,
+        };
+        self.columns.iter().filter_map(doubt).take(1).collect()
     }
 
     /// A header's `Order ID` matches the column `order_id`, which a query can name without quotes.
@@ -238,8 +290,11 @@ impl Values {
             Kind::Bool
         } else if !self.are_most(|text| text.parse::<f64>().is_ok()) {
             Kind::Json
-        } else if numbers.all(|text| text.parse::<i64>().is_ok()) {
+        } else if numbers.clone().all(|text| text.parse::<i64>().is_ok()) {
             Kind::Int
+        } else if numbers.all(|text| !text.contains(['.', 'e', 'E'])) {
+            // A float would round such an id.
+            Kind::Json
         } else {
             Kind::Float
         }

@@ -1,10 +1,10 @@
 //! Files as people save them, into JSON records, in bounded memory.
 //!
-//! A [`Reader`] takes bytes from anywhere and opens nothing itself. They pass through four stages:
+//! A [`Reader`] takes bytes from anywhere, and opens no file but a temporary one. They pass through four stages:
 //!
 //! | Stage | Does |
 //! | --- | --- |
-//! | `unpack` | undoes gzip, zstd and UTF-16 |
+//! | `unpack` | undoes gzip, zstd and UTF-16, and has `parquet` decode Parquet |
 //! | `detect` | picks a syntax, from the stream's settings, the file's name and its first bytes |
 //! | `syntax` | finds where each record ends, and writes it as JSON |
 //! | `survey` | compares the records with the declared columns, to say what looks wrong |
@@ -17,6 +17,7 @@ mod detect;
 pub mod infer;
 pub mod limits;
 mod number;
+mod parquet;
 mod piece;
 mod reader;
 mod survey;
@@ -29,6 +30,7 @@ pub use reader::Reader;
 use stylus::schema::Column;
 use stylus_pipelines::file::{Reading, Source};
 pub use units::Prefix;
+pub use unpack::is_start_of;
 
 /// What records are read for. The default is a stream of which nothing is known.
 #[derive(Clone, Debug, Default)]
@@ -56,4 +58,8 @@ pub enum Arrival {
     Growing,
     /// A pipe: records are handed on without waiting for more.
     Live,
+    /// A log that is followed. After [`End::Done`] the reader can be asked again, for what has been written since.
+    Followed,
+    /// The body of a request. It is whole, and may not be Parquet, which can take much more memory than its size.
+    Sent,
 }

@@ -12,5 +12,7 @@ pub const HEAD_ROWS: usize = 50;
 pub const UNPACKED_BYTES: u64 = 256 << 20;
 /// Beyond that, it may grow to this many times its size. Real data seldom passes 50.
 pub const UNPACKED_RATIO: u64 = 1000;
+/// A page of Parquet, decompressed; also its footer, and its average row.
+pub const PARQUET_PAGE_BYTES: u64 = 256 << 20;
 /// The records at a file's start whose values are compared with their columns' types.
 pub const SURVEYED_RECORDS: u64 = 1000;

@@ -57,7 +57,11 @@ fn split(text: &str, is_it: impl Fn(u8) -> bool) -> (&str, Option<&str>) {
 
 #[inline]
 fn split_sign(text: &str) -> (bool, &str) {
-    text.strip_prefix(['-', '−']).map_or((false, text.strip_prefix('+').unwrap_or(text)), |rest| (true, rest))
+    // Accounts write `(5)` and `5-`.
+    let booked = || text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).or(text.strip_suffix('-'));
+    text.strip_prefix(['-', '−'])
+        .or_else(booked)
+        .map_or((false, text.strip_prefix('+').unwrap_or(text)), |rest| (true, rest))
 }
 
 #[inline]

@@ -2,12 +2,12 @@
 
 use std::io::Read;
 
-use crate::detect::{self, Head};
+use crate::detect::{self, Found, Head};
 use crate::limits::HEAD_BYTES;
 use crate::survey::Survey;
-use crate::syntax::Kind;
+use crate::syntax::{Columns, JsonLines, Kind, Syntax};
 use crate::units::Units;
-use crate::unpack::{self, Bytes, Taken};
+use crate::unpack::{self, Bytes, Content, Taken};
 use crate::{Arrival, End, Error, Piece, Prefix, Target};
 
 /// Turns an input into [pieces](Piece), the last of which has an [`End`].
@@ -34,23 +34,25 @@ impl Reader {
     /// Reads as much of `input` as it takes to tell its format. `name` matters only for its extension.
     pub fn open(input: impl Read + 'static, name: &str, target: &Target, arrival: Arrival) -> Result<Self, Error> {
         let taken = Taken::default();
-        let (bytes, buffer) = (unpack::unpack(input, &taken)?, vec![0; HEAD_BYTES]);
-        let mut input = Input { bytes, buffer, start: 0, end: 0, has_ended: false, has_returns: false };
-        let (kind, syntax) = loop {
-            input.read().map_err(|cause| Error::unreadable(0, &cause))?;
-            let is_all = input.has_ended || input.end == HEAD_BYTES;
-            // A file is judged on the same bytes however they arrive, so that every reader of it agrees.
-            if !is_all && arrival != Arrival::Live {
-                continue;
+        Self::of(unpack::unpack(input, &taken, arrival)?, taken, name, target, arrival)
+    }
+
+    pub(crate) fn of(
+        content: Content,
+        taken: Taken,
+        name: &str,
+        target: &Target,
+        arrival: Arrival,
+    ) -> Result<Self, Error> {
+        let (input, (kind, syntax)) = match content {
+            Content::Parquet(rows) => {
+                let syntax: Box<dyn Syntax> = Box::new(Columns::new(&rows.columns, target));
+                (Input::new(rows), (Kind::Parquet, syntax))
             }
-            let head = Head { bytes: &input.buffer[..input.end], is_all, has_ended: input.has_ended };
-            if is_all && detect::has_returns(head, name, target) {
-                input.has_returns = true;
-                input.end_lines(0);
-            }
-            let head = Head { bytes: &input.buffer[..input.end], is_all, has_ended: input.has_ended };
-            if let Some(found) = detect::detect(head, name, target)? {
-                break found;
+            Content::Bytes(bytes) => {
+                let mut input = Input::new(bytes);
+                let found = input.detect(name, target, arrival)?;
+                (input, found)
             }
         };
         Ok(Self { input, units: Units::new(syntax, Survey::new(target, kind)), arrival, taken, kind })
@@ -85,12 +87,22 @@ impl Reader {
         self.taken.get()
     }
 
+    /// How many bytes have been looked at, counted as a [`Prefix`] is. They may end within a record.
+    pub fn seen(&self) -> u64 {
+        self.units.bytes()
+    }
+
     fn advance(&mut self) -> Result<Option<End>, Error> {
         if self.fill()? {
             self.input.start += self.units.feed(self.input.waiting())?;
             return Ok(None);
         }
-        self.units.finish(self.arrival != Arrival::Growing)?;
+        if self.arrival == Arrival::Followed {
+            self.input.has_ended = false;
+            self.units.pause()?;
+        } else {
+            self.units.finish(self.arrival != Arrival::Growing)?;
+        }
         self.units.survey.finish(&mut self.units.sink);
         Ok(Some(End::Done))
     }
@@ -106,6 +118,40 @@ impl Reader {
 }
 
 impl Input {
+    fn new(bytes: Bytes) -> Self {
+        Self { bytes, buffer: vec![0; HEAD_BYTES], start: 0, end: 0, has_ended: false, has_returns: false }
+    }
+
+    /// Reads until the first bytes tell the syntax.
+    fn detect(&mut self, name: &str, target: &Target, arrival: Arrival) -> Result<Found, Error> {
+        loop {
+            self.read().map_err(|cause| Error::unreadable(0, &cause))?;
+            let is_all = self.has_ended || self.end == HEAD_BYTES;
+            // A file is judged on the same bytes however they arrive, so that every reader of it agrees.
+            if !is_all && arrival != Arrival::Live {
+                continue;
+            }
+            let may_grow = arrival == Arrival::Followed;
+            let has_ended = self.has_ended && !may_grow;
+            if is_all
+                && !may_grow
+                && detect::has_returns(Head { bytes: self.waiting(), is_all, has_ended }, name, target)
+            {
+                self.has_returns = true;
+                self.end_lines(0);
+            }
+            match detect::detect(Head { bytes: self.waiting(), is_all, has_ended }, name, target) {
+                Ok(None) => {}
+                Ok(Some(found)) => return Ok(found),
+                // Half a header is no fault. It gives no record, so the follower will begin again.
+                Err(_) if may_grow && self.has_ended && !self.waiting().contains(&b'\n') => {
+                    return Ok((Kind::Json, Box::new(JsonLines)));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
     fn waiting(&self) -> &[u8] {
         &self.buffer[self.start..self.end]
     }

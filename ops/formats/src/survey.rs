@@ -88,10 +88,13 @@ impl Survey {
         Ok(())
     }
 
-    /// Tells of the columns that no record had.
-    pub(crate) fn finish(&self, sink: &mut Sink) {
+    /// Tells of the columns that no record had, once.
+    pub(crate) fn finish(&mut self, sink: &mut Sink) {
         sink.line = 0;
-        for Watched { column, .. } in self.columns.iter().filter(|it| !it.has_appeared && self.objects > 0) {
+        for Watched { column, has_appeared, .. } in self.columns.iter_mut().filter(|_| self.objects > 0) {
+            if std::mem::replace(has_appeared, true) {
+                continue;
+            }
             let advice = nearest(&column.name, self.others.iter().map(String::as_str));
             sink.warn(format!("no record has the column `{}`{advice}", column.name));
         }

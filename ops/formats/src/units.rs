@@ -123,6 +123,17 @@ impl Units {
         }
     }
 
+    /// The input has ended for now, and this reader will go on with it.
+    pub(crate) fn pause(&mut self) -> Result<(), Error> {
+        let is_new = self.partial.len() > self.handed_out && self.partial.ends_with(b"}");
+        if is_new && self.syntax.cannot_grow(&self.partial) { self.finish(false) } else { Ok(()) }
+    }
+
+    /// The number of all the bytes so far.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     fn count(&mut self, bytes: &[u8]) {
         self.hasher.update(bytes);
         self.bytes += bytes.len() as u64;

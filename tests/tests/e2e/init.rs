@@ -37,11 +37,27 @@ fn every_kind_of_sample_gives_a_file_that_runs() {
     for (sample, contents, result) in [
         ("", r#"{"ts":"2024-03-13T10:05:00Z","name":"a","value":1}"#, counted.clone()),
         ("a.json", r#"[{"Seen \"At\"":"2024-03-13T10:05:00Z"}]"#, counted.clone()),
+        ("a.jsonl", r#"{"current_time":"2024-03-13T10:05:00Z"}"#, counted.clone()),
+        ("b.jsonl", r#"{"id":18446744073709551615}"#, json!({ "id": u64::MAX })),
         ("a.csv", "Order Date;Price\n13/03/2024 10:05;1,5\n", counted),
         ("b.csv", "Day;Größe\n01/02/2024;1,5\n", json!({ "day": "01/02/2024", "größe": 1.5 })),
         ("a.txt", "some words\n", json!({ "line": "some words" })),
     ] {
         let (project, command) = init(sample, contents);
         assert_eq!(rows::parse(&project.run(&command).stdout), [result], "{}", project.read("pipeline.toml"));
+    }
+}
+
+#[test]
+fn what_is_doubtful_in_a_sample_is_said_at_once() {
+    for (sample, contents, code, words) in [
+        ("a.csv", "1,tea\n2,milk\n", 0, "If that row is data"),
+        ("a.csv", "id;price\n1;1.234\n", 0, "a.csv:2: column `price`"),
+        ("a.json", r#"{"data":[{"a":1}],"count":1}"#, 0, "its list `data`"),
+        ("a.csv", "a,b\n1,\"x\n2,y\n", 2, "a.csv:2: no row can be read"),
+    ] {
+        let project = Project::new("");
+        project.write(sample, contents);
+        assert_mentions(&project.exits(code, &format!("init {sample} -f new.toml")).log, &[words]);
     }
 }

@@ -1,5 +1,6 @@
 //! The syntaxes. Each cuts bytes into units, and makes at most one record of a unit.
 
+mod columns;
 pub(crate) mod header;
 mod json;
 mod lines;
@@ -7,6 +8,7 @@ mod msgpack;
 mod row;
 mod table;
 
+pub(crate) use columns::Columns;
 pub(crate) use json::{JsonLines, JsonValues};
 pub(crate) use lines::{Lines, Pattern};
 pub(crate) use msgpack::MessagePack;
@@ -21,6 +23,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub(crate) enum Kind {
     Json,
     MessagePack,
+    Parquet,
     Table,
     Lines,
 }

@@ -56,7 +56,7 @@ fn pieces_stay_small_however_much_a_row_grows() {
 fn what_cannot_be_read_is_named() {
     let whole = gzip(b"{}\n");
     read("", A, &whole[..whole.len() - 4]).assert_stopped(false, 0, &["cut short"]);
-    for (bytes, what) in [(&b"PK\x03\x04\x14"[..], "zip"), (b"PAR1\x15\x04", "Parquet"), (&gzip(&whole), "twice")] {
+    for (bytes, what) in [(&b"PK\x03\x04\x14"[..], "zip"), (&gzip(&whole), "twice")] {
         read("a.csv", A, bytes).assert_stopped(true, 0, &[what]);
     }
 }

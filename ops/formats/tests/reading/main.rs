@@ -2,11 +2,13 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod following;
 mod guesses;
 mod json;
 mod limits;
 mod logs;
 mod msgpack;
+mod parquet;
 mod resuming;
 mod rig;
 mod tables;

@@ -117,3 +117,9 @@ fn a_bad_row_is_handed_on_as_it_came_and_harms_no_other() {
     assert_eq!(outcome.all()[2], r#"{"ts":"2024-03-03","name":"a","n":"n/a","price":"1.2.3"}"#);
     outcome.assert_told(4, &["`n`", "`n/a`", "`nulls`"]);
 }
+
+#[test]
+fn a_number_may_be_negative_as_accounts_write_it() {
+    let outcome = read("a.csv", r#"columns = { n = "float" }"#, "n;x\n(1.200,5);\n4-;\n(-4);\n");
+    assert_eq!(outcome.all(), [r#"{"n":-1200.5,"x":null}"#, r#"{"n":-4,"x":null}"#, r#"{"n":"(-4)","x":null}"#]);
+}

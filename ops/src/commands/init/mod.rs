@@ -14,6 +14,7 @@ use text::Draft;
 use crate::cli;
 use crate::exit::usage;
 use crate::project::DEFAULT_FILE;
+use crate::transfer::load::Input;
 use crate::transfer::origin::{Origin, unreadable};
 
 pub(crate) fn run(path: Option<PathBuf>, options: &cli::Init) -> anyhow::Result<()> {
@@ -29,11 +30,17 @@ pub(crate) fn run(path: Option<PathBuf>, options: &cli::Init) -> anyhow::Result<
     let plan = |draft: &Draft<'_>| Pipeline::plan(file::File::parse(&path, draft.text(), &|_| None)?);
     // The sample may have a column that a window would add.
     draft.has_windows &= plan(&draft).is_ok();
-    plan(&draft).context("no pipeline file can be made of this sample")?;
+    let pipeline = plan(&draft).context("no pipeline file can be made of this sample")?;
     let written = File::create_new(&path).and_then(|mut file| file.write_all(draft.text().as_bytes()));
     written.with_context(|| format!("cannot write to {}", path.display()))?;
     for (column, _) in &guess.unclear {
         tracing::warn!("`{column}` may have the day or the month first, and is text until you choose in the file");
+    }
+    guess.doubts.iter().for_each(|doubt| tracing::warn!("{}: {doubt}", sample.display()));
+    for source in pipeline.file.sources.iter().filter(|_| options.sample.is_some()) {
+        if let Err(refusal) = Input::check(sample, &source.into()) {
+            tracing::warn!("the sample will not load yet: {refusal}");
+        }
     }
     tracing::info!("wrote {}. Edit its query, and then run: {}", path.display(), draft.command());
     Ok(())

@@ -124,7 +124,7 @@ impl Draft<'_> {
         let Some(time) = self.guess.time.as_ref().filter(|_| self.has_windows) else {
             return format!("SELECT * FROM {stream}");
         };
-        let is_bare = time.chars().all(|it| it.is_ascii_lowercase() || it == '_');
+        let is_bare = time.chars().all(|it| it.is_ascii_lowercase() || it == '_') && !time.starts_with("current_");
         let time = if is_bare { time.clone() } else { format!("\"{}\"", time.replace('"', "\"\"")) };
         format!(
             "SELECT window_start, count(*) AS records\nFROM TUMBLE({stream}, {time}, INTERVAL '1' HOUR)\nGROUP BY window_start"
