@@ -48,6 +48,8 @@ pub(crate) enum Command {
     Node(Node),
     /// Serve the lag metrics of a pipeline on Kafka, as a service
     Monitor(Http),
+    /// Follow the log files that the pipeline's streams name, as a service
+    Follow(crate::commands::follow::Flags),
     /// Append files to a stream; exits 0 once all their records are durable
     Produce(Produce),
     /// Print a stream: as a table on a terminal, and otherwise as JSON Lines
@@ -102,9 +104,12 @@ pub(crate) struct KafkaListener {
 
 #[derive(Args)]
 pub(crate) struct Http {
-    /// Serve /metrics, /healthz and /readyz here; all but `node` also serve /keys
+    /// Serve /metrics, /healthz and /readyz here; `run`, `broker` and `monitor` also serve /keys and /streams
     #[arg(long, env = "STYLUS_HTTP", value_name = "ADDR", value_parser = address)]
     pub(crate) http: Option<String>,
+    /// Refuse writes to /streams
+    #[arg(long, env = "STYLUS_HTTP_READ_ONLY", value_parser = clap::builder::FalseyValueParser::new())]
+    pub(crate) http_read_only: bool,
 }
 
 #[derive(Args)]
@@ -136,7 +141,7 @@ pub(crate) struct Node {
 pub(crate) struct Produce {
     /// A source stream
     pub(crate) stream: String,
-    /// Files, folders or globs of JSON, CSV, MessagePack or text, compressed or not; `-` or none reads standard input
+    /// Files, folders or globs of JSON, CSV, Parquet, MessagePack or text, compressed or not; `-` or none reads standard input
     #[arg(value_name = "FILE")]
     pub(crate) files: Vec<PathBuf>,
 }
@@ -229,7 +234,7 @@ fn binding(text: &str) -> Result<Binding, String> {
     }
 }
 
-fn start(text: &str) -> Result<Start, String> {
+pub(crate) fn start(text: &str) -> Result<Start, String> {
     match (text, text.parse(), Spelling::default().parse(text)) {
         ("start", ..) => Ok(Start::Oldest),
         ("end", ..) => Ok(Start::End),

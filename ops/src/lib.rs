@@ -6,6 +6,8 @@ mod connect;
 mod data;
 mod exit;
 mod fit;
+mod follow;
+mod gateway;
 mod kafka;
 mod keys;
 mod monitor;
@@ -49,6 +51,7 @@ async fn dispatch(Cli { common, command }: Cli, registry: Registry) -> anyhow::R
         Command::Broker(options) => commands::broker::run(&project, options).await,
         Command::Node(options) => commands::node::run(&project, options).await,
         Command::Monitor(options) => commands::monitor::run(&project, options).await,
+        Command::Follow(flags) => commands::follow::run(&project, flags).await,
         Command::Produce(options) => commands::produce::run(&project, options).await,
         Command::Consume(options) => commands::consume::run(&project, options).await,
         Command::Status(options) => commands::status::run(&project, options).await,

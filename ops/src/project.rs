@@ -71,8 +71,8 @@ impl Project {
         sources.iter().find(|source| source.name == name).ok_or_else(|| self.unknown("stream", name, names))
     }
 
-    /// A stream that may be read: a source, a node's results, its other outputs or its rejects.
-    pub(crate) fn stream(&self, name: &str) -> anyhow::Result<StreamConfig> {
+    /// The streams that may be read, by name: sources, and nodes' results, other outputs and rejects.
+    pub(crate) fn streams(&self) -> anyhow::Result<Vec<(String, StreamConfig)>> {
         let pipeline = self.pipeline()?;
         let mut streams: Vec<_> =
             pipeline.file.sources.iter().map(|it| (it.name.clone(), it.stored().clone())).collect();
@@ -80,6 +80,12 @@ impl Project {
             streams.extend(planned.other_outputs().map(|(name, output)| (name, output.stream.clone())));
             streams.extend([(node.name.clone(), node.output()), (format!("{}.rejects", node.name), node.rejects())]);
         }
+        Ok(streams)
+    }
+
+    /// One of those.
+    pub(crate) fn stream(&self, name: &str) -> anyhow::Result<StreamConfig> {
+        let streams = self.streams()?;
         let found = streams.iter().find(|(known, _)| known == name).map(|(_, stream)| stream.clone());
         found.ok_or_else(|| self.unknown("stream", name, streams.iter().map(|(name, _)| name.as_str())))
     }

@@ -78,7 +78,7 @@ async fn pipe_closed() -> Option<()> {
     Some(())
 }
 
-async fn offsets(log: &Link, stream: &StreamInfo, from: Start) -> anyhow::Result<Vec<Offset>> {
+pub(crate) async fn offsets(log: &Link, stream: &StreamInfo, from: Start) -> anyhow::Result<Vec<Offset>> {
     let mut offsets = Vec::new();
     for (partition, extent) in (0..).zip(&stream.partitions) {
         offsets.push(match from {

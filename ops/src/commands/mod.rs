@@ -4,6 +4,7 @@ pub(crate) mod broker;
 pub(crate) mod check;
 pub(crate) mod checkpoints;
 pub(crate) mod consume;
+pub(crate) mod follow;
 pub(crate) mod forget;
 pub(crate) mod init;
 pub(crate) mod monitor;

@@ -1,7 +1,7 @@
 //! Look-ups as HTTP answers.
 
-use axum::http::{StatusCode, Uri, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::{StatusCode, Uri};
+use axum::response::Response;
 use serde_json::json;
 
 use super::request::Request;
@@ -21,11 +21,5 @@ pub(crate) async fn answer(keys: Option<&Keys>, log: Option<Link>, uri: &Uri) ->
         Err(Fault::BadRequest(message)) => (StatusCode::BAD_REQUEST, error(message)),
         Err(Fault::Unavailable(cause)) => (StatusCode::SERVICE_UNAVAILABLE, error(format!("{cause:#}"))),
     };
-    // Rows and errors hold users' text, which a browser must not take for a page.
-    let headers = [
-        (header::CONTENT_TYPE, "application/json"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    (status, headers, body).into_response()
+    crate::gateway::answer(status, "application/json", body)
 }

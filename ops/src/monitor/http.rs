@@ -1,11 +1,11 @@
-//! `/metrics`, `/healthz`, `/readyz` and `/keys`.
+//! `/metrics`, `/healthz`, `/readyz`, `/keys` and `/streams`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -15,6 +15,7 @@ use tokio::net::TcpListener;
 use super::{metrics, shards};
 use crate::cli;
 use crate::connect::Link;
+use crate::gateway::{Gateway, server};
 use crate::keys::{self, Keys};
 
 /// A scrape fails rather than hang on a broker that is away.
@@ -32,11 +33,19 @@ pub(crate) struct Endpoints {
     sources: Vec<Link>,
     /// Read from the same log.
     keys: Option<Keys>,
+    gateway: Option<Gateway>,
 }
 
 impl Endpoints {
     pub(crate) fn new(is_ready: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        Self { is_ready: Box::new(is_ready), registry: Registry::new(), shards: None, sources: Vec::new(), keys: None }
+        Self {
+            is_ready: Box::new(is_ready),
+            registry: Registry::new(),
+            shards: None,
+            sources: Vec::new(),
+            keys: None,
+            gateway: None,
+        }
     }
 
     pub(crate) fn with_registry(self, registry: Registry) -> Self {
@@ -57,6 +66,14 @@ impl Endpoints {
 
     pub(crate) fn with_keys(self, keys: Option<Keys>) -> Self {
         Self { keys, ..self }
+    }
+
+    pub(crate) fn with_gateway(self, gateway: Gateway) -> Self {
+        Self { gateway: Some(gateway), ..self }
+    }
+
+    fn log(&self) -> Option<Link> {
+        self.shards.as_ref().and_then(|(log, _)| log())
     }
 
     async fn scrape(&self) -> anyhow::Result<String> {
@@ -80,11 +97,17 @@ pub(crate) async fn serve(options: &cli::Http, endpoints: Endpoints) -> anyhow::
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("cannot serve HTTP on {address} (choose another with --http)"))?;
     tracing::info!("serving HTTP on {}", listener.local_addr()?);
+    if endpoints.gateway.is_some() && !options.http_read_only && !listener.local_addr()?.ip().is_loopback() {
+        tracing::warn!("whoever can reach {address} can read and write the streams; --http-read-only stops the writes");
+    }
     let routes = Router::new().route("/metrics", get(scrape)).route("/readyz", get(ready));
     let routes =
         ["/keys", "/keys/", "/keys/{*rest}"].iter().fold(routes, |routes, path| routes.route(path, get(look_up)));
+    let routes = ["/streams", "/streams/", "/streams/{*rest}"]
+        .iter()
+        .fold(routes, |routes, path| routes.route(path, get(stream).post(stream)));
     let routes = routes.route("/healthz", get(async || "ok\n")).with_state(Arc::new(endpoints));
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    tokio::spawn(server::serve(listener, routes));
     Ok(())
 }
 
@@ -96,8 +119,11 @@ async fn scrape(State(endpoints): State<Arc<Endpoints>>) -> Response {
 }
 
 async fn look_up(State(endpoints): State<Arc<Endpoints>>, uri: Uri) -> Response {
-    let log = endpoints.shards.as_ref().and_then(|(log, _)| log());
-    keys::route::answer(endpoints.keys.as_ref(), log, &uri).await
+    keys::route::answer(endpoints.keys.as_ref(), endpoints.log(), &uri).await
+}
+
+async fn stream(State(endpoints): State<Arc<Endpoints>>, request: Request) -> Response {
+    Gateway::answer(endpoints.gateway.as_ref(), endpoints.log(), request).await
 }
 
 async fn ready(State(endpoints): State<Arc<Endpoints>>) -> (StatusCode, &'static str) {

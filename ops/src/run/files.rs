@@ -1,4 +1,4 @@
-//! The `--input` and `--output` files of a run.
+//! The files of a run: `--input`, `--output` and those that streams follow.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use crate::cli::{self, Binding};
 use crate::connect;
 use crate::connect::Link;
 use crate::exit::usage;
+use crate::follow;
 use crate::monitor::table::count;
 use crate::project::Project;
 use crate::transfer::load::{Input, Loader};
@@ -69,9 +70,19 @@ impl<'a> Files<'a> {
         let mut outcomes = Vec::new();
         for tables in [true, false] {
             let inputs = self.inputs.iter().filter(|(source, _)| source.is_table == tables);
-            outcomes.extend(futures::future::try_join_all(inputs.map(&load)).await?);
+            let loading = futures::future::try_join_all(inputs.map(&load));
+            let (loaded, followed) = tokio::try_join!(loading, self.follow(project, log, tables))?;
+            outcomes.extend(loaded.into_iter().chain([followed]));
         }
         Ok(outcomes.into_iter().collect())
+    }
+
+    /// Reads the followed files of the tables or of the streams to their ends; but unless there is a drain, it
+    /// goes on with both once the tables are whole.
+    async fn follow(&self, project: &Project, log: &Link, tables: bool) -> anyhow::Result<anyhow::Result<()>> {
+        let options = follow::Options { name: None, is_once: tables || self.drain, must_end: self.drain };
+        let sources = project.pipeline()?.file.sources.iter().filter(|it| it.is_table == tables || !options.is_once);
+        follow::all(project, sources, log, options).await
     }
 
     /// Starts writing the outputs, which complete and end once `stop` resolves.

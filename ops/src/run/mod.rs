@@ -21,6 +21,7 @@ use crate::commands::broker::{listen, listen_for_kafka};
 use crate::connect::Link;
 use crate::data::Lock;
 use crate::exit::usage;
+use crate::gateway::Gateway;
 use crate::keys::Keys;
 use crate::monitor::http::{self, Endpoints};
 use crate::project::Project;
@@ -47,6 +48,7 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
     let started = has_started.clone();
     let endpoints = Endpoints::new(move || started.load(Ordering::Relaxed) && all_running()).with_registry(registry);
     let endpoints = endpoints.with_keys(Some(Keys::new(pipeline, &project.data.views("run"))));
+    let endpoints = endpoints.with_gateway(Gateway::new(project, options.http.http_read_only)?);
     let endpoints = endpoints.with_sources(connect::kafka_sources(project, None)?);
     http::serve(&options.http, endpoints.with_shards(move || Some(scraped.clone()), Some(pipeline.file.name.clone())))
         .await?;
@@ -101,7 +103,7 @@ async fn check_against_log(project: &Project, options: &cli::Run, log: &Link) ->
     Ok(())
 }
 
-/// Loads the inputs, and then drains or else waits for ever. The inner error is of lines that were
+/// Loads the inputs and follows files, and then drains or else waits for ever. The inner error is of lines that were
 /// left out, which stops nothing.
 async fn work(project: &Project, files: &Files<'_>, log: &Link, drain: bool) -> anyhow::Result<anyhow::Result<()>> {
     let loaded = files.load(project, log).await?;

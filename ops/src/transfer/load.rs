@@ -130,7 +130,7 @@ impl Loader {
     }
 }
 
-fn tell(origin: &Origin, Note { line, message, is_left_out }: &Note) {
+pub(crate) fn tell(origin: &Origin, Note { line, message, is_left_out }: &Note) {
     if *is_left_out {
         tracing::error!("{}: {message}", origin.at(*line));
     } else {

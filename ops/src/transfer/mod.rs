@@ -2,10 +2,11 @@
 
 mod bar;
 pub(crate) mod grid;
+pub(crate) mod journal;
 pub(crate) mod load;
 pub(crate) mod mirror;
 pub(crate) mod origin;
-mod partition;
+pub(crate) mod partition;
 mod progress;
-mod read;
+pub(crate) mod read;
 pub(crate) mod tail;

@@ -25,12 +25,10 @@ impl Origin {
             return Ok(vec![Self::StandardInput]);
         }
         let mut files = Vec::new();
-        match (path.metadata(), path.to_str().filter(|name| name.contains(['*', '?', '[']))) {
-            (Ok(kind), _) if kind.is_file() => files.push(path.into()),
-            (Ok(kind), _) if kind.is_dir() => walk(path, &mut files)?,
-            (Ok(_), _) => return Ok(vec![Self::Pipe(path.into())]),
-            (Err(_), Some(pattern)) => matching(pattern, &mut files)?,
-            (Err(cause), None) => return Err(unreadable(path, cause)),
+        match path.metadata() {
+            Ok(kind) if !kind.is_file() && !kind.is_dir() => return Ok(vec![Self::Pipe(path.into())]),
+            Err(cause) if as_glob(path).is_none() => return Err(unreadable(path, cause)),
+            _ => list(path, &mut files)?,
         }
         if files.is_empty() {
             return Err(usage(format!("there is no file to load at {}", path.display())));
@@ -71,6 +69,22 @@ impl fmt::Display for Origin {
 
 pub(crate) fn unreadable(path: &Path, cause: impl fmt::Display) -> anyhow::Error {
     usage(format!("cannot read {}: {cause}", path.display()))
+}
+
+/// Adds the files that `path` stands for, of which there may be none.
+pub(crate) fn list(path: &Path, files: &mut Vec<PathBuf>) -> anyhow::Result<()> {
+    match (path.metadata(), as_glob(path)) {
+        (Ok(kind), _) if kind.is_dir() => walk(path, files)?,
+        (Ok(_), _) => files.push(path.into()),
+        (Err(_), Some(pattern)) => matching(pattern, files)?,
+        (Err(cause), None) if cause.kind() == std::io::ErrorKind::NotFound => {}
+        (Err(cause), None) => return Err(unreadable(path, cause)),
+    }
+    Ok(())
+}
+
+fn as_glob(path: &Path) -> Option<&str> {
+    path.to_str().filter(|name| name.contains(['*', '?', '[']))
 }
 
 fn matching(pattern: &str, files: &mut Vec<PathBuf>) -> anyhow::Result<()> {

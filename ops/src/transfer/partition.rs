@@ -6,7 +6,7 @@ use stylus_client::limits::BATCH_TARGET_BYTES;
 use stylus_client::protocol::{Append, PartitionId, StreamInfo};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub(super) struct Partitioner {
+pub(crate) struct Partitioner {
     stream: String,
     key: Option<String>,
     /// Records with no key go round the partitions by their number in the stream, so that a load puts
@@ -17,7 +17,7 @@ pub(super) struct Partitioner {
 }
 
 impl Partitioner {
-    pub(super) fn new(stream: &StreamInfo, key: Option<String>) -> Self {
+    pub(crate) fn new(stream: &StreamInfo, key: Option<String>) -> Self {
         Self {
             stream: stream.config.name.clone(),
             key: key.filter(|_| stream.partitions.len() > 1),
@@ -28,12 +28,12 @@ impl Partitioner {
     }
 
     /// For a stream whose ends do not count its records.
-    pub(super) fn go_on_from(&mut self, number: u64) {
+    pub(crate) fn go_on_from(&mut self, number: u64) {
         self.number = number;
     }
 
     #[inline]
-    pub(super) fn push(&mut self, record: &[u8]) {
+    pub(crate) fn push(&mut self, record: &[u8]) {
         let spread = self.key.as_deref().and_then(|key| key_hash(record, key)).unwrap_or(self.number);
         let partition = (spread % self.open.len() as u64) as usize;
         self.number += 1;
@@ -52,7 +52,7 @@ impl Partitioner {
     }
 
     /// All that has been pushed since the last call.
-    pub(super) fn take(&mut self) -> Vec<Append> {
+    pub(crate) fn take(&mut self) -> Vec<Append> {
         (0..self.open.len()).for_each(|partition| self.close(partition));
         std::mem::take(&mut self.closed)
     }

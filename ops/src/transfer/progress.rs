@@ -4,20 +4,19 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use stylus::log;
 use stylus::versioned::Format;
-use stylus::{Epoch, Offset, journal, log};
-use stylus_client::protocol::{Append, Commit, Guard, PartitionId, StreamConfig, StreamInfo};
+use stylus_client::protocol::{Append, Commit, StreamInfo};
 use stylus_formats::Prefix;
 
+use super::journal::Journal;
 use crate::connect::Link;
 use crate::exit::usage;
 
 const FORMAT: Format = Format { name: "list of loaded files", version: 1 };
 
 pub(super) struct Progress {
-    journal: PartitionId,
-    epoch: Epoch,
-    next: Offset,
+    journal: Journal,
     stream_number: Option<u32>,
     /// By the file's name. Each entry holds them all.
     files: BTreeMap<String, Loaded>,
@@ -45,12 +44,8 @@ struct Loaded {
 impl Progress {
     /// Takes over the loading of `stream`, fencing any earlier loader.
     pub(super) async fn claim(log: &Link, info: &StreamInfo) -> anyhow::Result<Self> {
-        let stream = &info.config;
-        let journal = PartitionId::new(format!("{}.inputs", stream.name), 0);
-        log.create_journal(StreamConfig { name: journal.stream.clone(), partitions: 1, owned: true, ..stream.clone() })
-            .await?;
-        let claim = log.claim(journal.clone()).await?;
-        let last = log::last_value(log.as_ref(), &journal, claim.extent).await.map_err(|error| match error {
+        let journal = Journal::claim(log, format!("{}.inputs", info.config.name), info.config.retention).await?;
+        let last = log::last_value(log.as_ref(), &journal.id, journal.found).await.map_err(|error| match error {
             stylus_client::Error::Lost { .. } => usage(format!(
                 "--input no longer knows which lines it has loaded: {error}. Add new lines with `stylus produce`"
             )),
@@ -58,14 +53,7 @@ impl Progress {
         })?;
         let mut files: BTreeMap<_, Loaded> = last.map_or(Ok(BTreeMap::new()), |value| FORMAT.decode(&value))?;
         files.retain(|_, loaded| !info.replaces(loaded.stream_number));
-        Ok(Self {
-            journal,
-            epoch: claim.epoch,
-            next: claim.extent.end,
-            stream_number: info.number,
-            files,
-            has_advanced: false,
-        })
+        Ok(Self { journal, stream_number: info.number, files, has_advanced: false })
     }
 
     /// By the file's name.
@@ -94,14 +82,8 @@ impl Progress {
     }
 
     /// The commit of `appends`, with every file's position.
-    pub(super) fn commit(&mut self, mut appends: Vec<Append>) -> anyhow::Result<Commit> {
+    pub(super) fn commit(&mut self, appends: Vec<Append>) -> anyhow::Result<Commit> {
         self.has_advanced = false;
-        appends.push(journal::append(&self.journal, &FORMAT.encode(&self.files)?));
-        let at = self.next;
-        self.next = at.plus(1);
-        Ok(Commit {
-            guard: Guard::Journal { journal: self.journal.clone(), epoch: self.epoch, at, positions: Vec::new() },
-            appends,
-        })
+        Ok(self.journal.commit(&FORMAT.encode(&self.files)?, appends))
     }
 }

@@ -62,7 +62,7 @@ impl Input {
             let mut reader = open(&origin, target, Arrival::Whole)?;
             let head = loop {
                 let piece = reader.read();
-                let first = piece.records().next().map(|it| xxh3_64(it[..it.len().min(HEAD_BYTES)].trim_ascii_end()));
+                let first = head(&piece);
                 match (piece.end, first) {
                     (Some(End::Stopped(error)), _) if error.is_refusal => return Err(origin.error(error)),
                     (None, None) => {}
@@ -73,6 +73,11 @@ impl Input {
         };
         Origin::expand(path)?.into_iter().map(check).collect()
     }
+}
+
+/// The hash of a piece's first record, if it has one.
+pub(crate) fn head(piece: &Piece) -> Option<u64> {
+    piece.records().next().map(|record| xxh3_64(record[..record.len().min(HEAD_BYTES)].trim_ascii_end()))
 }
 
 /// Starts reading. Nothing follows an error, or a piece that ends in one.

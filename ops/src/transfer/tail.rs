@@ -14,6 +14,7 @@ use crate::connect::Link;
 const LONG_POLL: Duration = Duration::from_secs(20);
 /// For all the partitions together.
 const FETCH_BYTES: u32 = 2 << 20;
+const RECORD_BYTES_GUESS: u64 = 4 << 10;
 
 /// Dropping one of its calls loses nothing: offsets move only as lines are returned.
 pub(crate) struct Tail {
@@ -38,8 +39,21 @@ impl Tail {
         self.polls.clear();
         let behind = self.offsets.iter().zip(&stream.partitions).position(|(offset, extent)| *offset < extent.end);
         let Some(partition) = behind else { return Ok(None) };
-        let fetched = self.log.fetch(self.fetch(partition, FETCH_BYTES)).await;
-        self.lines(partition, fetched, stream.partitions[partition].end).map(Some)
+        self.read_partition(partition, stream.partitions[partition].end, FETCH_BYTES).await.map(Some)
+    }
+
+    /// One fetch's lines before `end`, of a partition that has reached it.
+    pub(crate) async fn read_partition(
+        &mut self,
+        partition: usize,
+        end: Offset,
+        bytes: u32,
+    ) -> anyhow::Result<Vec<u8>> {
+        // A guess, so that a few records do not cost a long read.
+        let bytes = end.since(self.offsets[partition]).saturating_mul(RECORD_BYTES_GUESS).min(bytes.into()) as u32;
+        let (log, fetch) = (self.log.clone(), self.fetch(partition, bytes));
+        let fetched = log.fetch(fetch).await;
+        self.lines(partition, fetched, end)
     }
 
     /// Lines from whichever partition has some first. There may be none.

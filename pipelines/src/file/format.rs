@@ -1,4 +1,4 @@
-//! The keys of a source that say how its files are read: `format`, `pattern`, `nulls` and `decimal`.
+//! The keys of a source that say how its files are read: `format`, `pattern`, `nulls`, `decimal` and `follow`.
 
 use regex::Regex;
 use stylus::schema::{Column, Kind};
@@ -6,7 +6,7 @@ use stylus::schema::{Column, Kind};
 use super::table::{Table, Value};
 use crate::{Error, suggest};
 
-pub(super) const KEYS: [&str; 4] = ["format", "pattern", "nulls", "decimal"];
+pub(super) const KEYS: [&str; 5] = ["format", "pattern", "nulls", "decimal", "follow"];
 
 /// The only column of plain lines.
 pub const LINE_COLUMN: &str = "line";
@@ -29,6 +29,8 @@ pub struct Reading {
     pub nulls: Vec<String>,
     /// The decimal mark, `.` or `,`, if the file is not to decide it.
     pub decimal: Option<u8>,
+    /// The files, folders and globs that are followed, relative to the pipeline file.
+    pub follow: Vec<String>,
 }
 
 /// What a source's files hold. Under the first three, a file that is plainly another of them is read as that.
@@ -68,8 +70,14 @@ impl Layout {
     /// Adds the columns that the format implies to those that are `declared`.
     pub(super) fn read(table: &Table<'_>, declared: Vec<Column>) -> Result<Self, Error> {
         use Word::{AccessLog, Csv, Json, Lines, MessagePack};
-        let words =
-            [("json", Json), ("csv", Csv), ("msgpack", MessagePack), ("lines", Lines), ("access-log", AccessLog)];
+        let words = [
+            ("json", Json),
+            ("csv", Csv),
+            ("msgpack", MessagePack),
+            ("parquet", Json),
+            ("lines", Lines),
+            ("access-log", AccessLog),
+        ];
         let word = table.get("format").map(|value| value.one_of(&words)).transpose()?;
         let (format, implied) = match (word, table.get("pattern")) {
             (None | Some(Lines), Some(value)) => {
@@ -90,9 +98,10 @@ impl Layout {
         let mut nulls = table.or("nulls", Vec::new(), |value| value.items().into_iter().map(Value::plain).collect())?;
         nulls.extend(is_access_log.then(|| "-".into()));
         let decimal = table.get("decimal").map(|value| value.one_of(&[(".", b'.'), (",", b',')])).transpose()?;
+        let follow = table.or("follow", Vec::new(), |value| value.items().into_iter().map(glob).collect())?;
         let columns = merge(table, implied, declared)?;
         let has_time = is_access_log && columns.iter().any(|it| it.name == "ts" && it.kind == Kind::Timestamp);
-        Ok(Self { reading: Reading { format, nulls, decimal }, columns, time: has_time.then(|| "ts".into()) })
+        Ok(Self { reading: Reading { format, nulls, decimal, follow }, columns, time: has_time.then(|| "ts".into()) })
     }
 }
 
@@ -111,6 +120,17 @@ fn merge(table: &Table<'_>, mut implied: Vec<Column>, declared: Vec<Column>) -> 
         implied[index] = column;
     }
     Ok(implied)
+}
+
+fn glob(value: Value<'_>) -> Result<String, Error> {
+    let text = value.text_like("a path or a glob in quotes")?;
+    match glob::Pattern::new(&text) {
+        Ok(_) if text.is_empty() || text == "-" || text.starts_with("~/") => {
+            Err(value.error("give a path, either in full or from the folder of this file"))
+        }
+        Ok(_) => Ok(text),
+        Err(cause) => Err(value.error(format!("`{text}` is not a glob: {}", cause.msg))),
+    }
 }
 
 fn pattern(text: &str) -> Result<Regex, String> {

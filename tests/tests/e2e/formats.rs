@@ -1,7 +1,14 @@
 //! Every format gives the same results, and `--input` adds nothing twice in any.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::process::Stdio;
+use std::ptr::null_mut;
+use std::sync::Arc;
 
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMillisecondArray};
+use parquet::arrow::ArrowWriter;
 use serde_json::json;
 use stylus_tests::{Signal, wait};
 
@@ -11,13 +18,13 @@ use crate::support::pipeline::{node, source, windowed};
 use crate::support::project::{Project, assert_exit};
 use crate::support::rows::{self, assert_mentions, assert_same};
 
-const HEADER: &str = "\u{feff}Events, March\r\n\r\nName;N ;TS;id\r\n";
+pub const HEADER: &str = "\u{feff}Events, March\r\n\r\nName;N ;TS;id\r\n";
 
-fn csv_rows(events: &[Event]) -> String {
+pub fn csv_rows(events: &[Event]) -> String {
     events.iter().map(|it| format!("\"{}\";{};{};{}\r\n", it.name, it.n, time(it.seconds), it.id)).collect()
 }
 
-fn gzip(text: &str) -> Vec<u8> {
+pub fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(text.as_bytes()).unwrap();
     encoder.finish().unwrap()
@@ -25,6 +32,21 @@ fn gzip(text: &str) -> Vec<u8> {
 
 fn message_pack(events: &[Event]) -> Vec<u8> {
     events.iter().flat_map(|event| rmp_serde::to_vec(&event.row()).unwrap()).collect()
+}
+
+fn parquet(events: &[Event]) -> Vec<u8> {
+    let numbers = |of: fn(&Event) -> i64| Arc::new(events.iter().map(of).collect::<Int64Array>());
+    let times = TimestampMillisecondArray::from_iter_values(events.iter().map(|it| it.seconds * 1_000));
+    let columns: [(_, ArrayRef); 4] = [
+        ("ID", numbers(|it| it.id as i64)),
+        ("TS", Arc::new(times.with_timezone("UTC"))),
+        ("NAME", Arc::new(StringArray::from_iter_values(events.iter().map(|it| &it.name)))),
+        ("N", numbers(|it| it.n)),
+    ];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
 }
 
 #[test]
@@ -126,4 +148,61 @@ columns = { ts = "timestamp" }
     assert_mentions(&run.log, &["app.log:2", "does not match"]);
     assert_eq!(rows::parse(&run.stdout), [json!({ "ts": "2024-03-01T10:00:00.250Z", "message": "no disk" })]);
     assert_eq!(project.consume("errors.rejects")[0]["record"], "Traceback");
+}
+
+#[test]
+fn parquet_is_a_sample_an_input_that_may_grow_and_a_pipe() {
+    let (project, events) = (Project::new(""), events::disordered(114, 6_000));
+    std::fs::remove_file(project.path("pipeline.toml")).unwrap();
+    project.write("events.parquet", parquet(&events[..2_000]));
+    project.run("init events.parquet");
+    for count in [2_000, 2_000, 4_000] {
+        project.write("events.parquet", parquet(&events[..count]));
+        project.run("run --input events=events.parquet --drain");
+    }
+    let mut producer = project.spawn("produce events");
+    producer.write(&parquet(&events[4_000..])).unwrap();
+    assert_exit(0, producer.finish().unwrap());
+    project.write("cut.parquet", &parquet(&events)[..1_000]);
+    assert_mentions(&project.exits(1, "produce events cut.parquet").log, &["cut.parquet", "cut short"]);
+    assert_eq!(project.consume("events"), events::rows(&events));
+}
+
+#[test]
+fn a_long_load_shows_its_progress_on_a_terminal_alone() {
+    let project = Project::new(&source(1));
+    std::fs::create_dir_all(project.path("other/broker")).unwrap();
+    let (mut screen, terminal) = terminal();
+    let mut command = project.command("produce events");
+    let mut shown = command.stdin(Stdio::piped()).stderr(terminal).spawn().unwrap();
+    drop(command);
+    let (mut piped, mut text) = (project.spawn("produce events --data other"), Vec::new());
+    let mut look = |text: &mut Vec<u8>| drop(screen.read_to_end(text));
+    let has_bar = || {
+        shown.stdin.as_mut().unwrap().write_all(b"{\"id\":1}\n").unwrap();
+        piped.write(b"{\"id\":1}\n").unwrap();
+        look(&mut text);
+        String::from_utf8_lossy(&text).matches(" records in ").count() > 2
+    };
+    wait::until("a progress bar", has_bar).unwrap();
+    drop(shown.stdin.take());
+    assert!(shown.wait().unwrap().success());
+    look(&mut text);
+    let text = String::from_utf8_lossy(&text);
+    let last = text.rsplit(" records in ").next().unwrap();
+    assert!(last.contains("\r\x1b[K") && last.contains("appended"), "the bar was not erased: {text:?}");
+    assert!(!assert_exit(0, piped.finish().unwrap()).log.contains(['\r', '\x1b']));
+}
+
+/// The side of a terminal that shows what is written, without waiting for more; and the side for a program.
+#[expect(unsafe_code, reason = "`openpty` has no safe wrapper among our libraries")]
+fn terminal() -> (File, OwnedFd) {
+    let (mut screen, mut program) = (0, 0);
+    // SAFETY: it fills the two integers with new descriptors, which nothing else owns.
+    let (screen, program) = unsafe {
+        assert_eq!(libc::openpty(&raw mut screen, &raw mut program, null_mut(), null_mut(), null_mut()), 0);
+        (File::from_raw_fd(screen), OwnedFd::from_raw_fd(program))
+    };
+    rustix::fs::fcntl_setfl(&screen, rustix::fs::OFlags::NONBLOCK).unwrap();
+    (screen, program)
 }

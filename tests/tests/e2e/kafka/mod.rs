@@ -2,6 +2,7 @@
 
 mod chaos;
 mod cluster;
+mod feeds;
 mod log;
 mod pipelines;
 mod security;
