@@ -58,7 +58,13 @@ pub(crate) enum Command {
     Status(Status),
     /// List a node's checkpoints, on this disk and in the store, and verify every file
     Checkpoints(Checkpoints),
-    /// Let a node that refuses to start go on, without its state unless told otherwise
+    /// Run a private copy of a node over its past, and print its output or what a change would make of it
+    Replay(crate::commands::replay::Options),
+    /// Print a node's state, one line of JSON for each thing that it holds
+    State(crate::commands::state::Options),
+    /// Feed a node's rejected records back to it, each once
+    Retry(crate::commands::retry::Options),
+    /// Let a node that refuses to start go on, without its state unless told otherwise; or rewind one
     Reset(Reset),
     /// Stop reporting a removed node's lag, and keeping records for it
     Forget(Forget),
@@ -187,6 +193,8 @@ pub(crate) struct Reset {
     /// Keep its state: to carry it onto a new log, or past records that retention has deleted
     #[arg(long)]
     pub(crate) keep_state: bool,
+    #[command(flatten)]
+    pub(crate) rewind: crate::commands::rewind::Options,
 }
 
 #[derive(Args)]

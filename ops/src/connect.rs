@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::future::try_join_all;
 use stylus::Offset;
-use stylus::log::Admin;
+use stylus::log::{Admin, ReadOnly};
 use stylus_broker::disk::Folder;
 use stylus_broker::{Broker, Options};
 use stylus_client::Client;
@@ -34,7 +34,7 @@ pub(crate) type Link = Arc<dyn Admin>;
 
 /// A link to the pipeline's own broker.
 pub(crate) fn home(project: &Project, address: &str, patience: Option<Duration>) -> anyhow::Result<Link> {
-    link(address, project.kafka(), patience)
+    link(address, project.kafka(), patience).map(|log| guarded(project, log))
 }
 
 /// A link to one of the brokers that `source` names.
@@ -44,7 +44,11 @@ pub(crate) fn of_source(
     address: &str,
     patience: Option<Duration>,
 ) -> anyhow::Result<Link> {
-    link(address, source.kafka.as_ref().or(project.kafka()), patience)
+    link(address, source.kafka.as_ref().or(project.kafka()), patience).map(|log| guarded(project, log))
+}
+
+fn guarded(project: &Project, log: Link) -> Link {
+    if project.only_reads { Arc::new(ReadOnly(log)) } else { log }
 }
 
 fn link(address: &str, settings: Option<&Kafka>, patience: Option<Duration>) -> anyhow::Result<Link> {
@@ -99,9 +103,11 @@ pub(crate) async fn with<T>(
         }
         match open(&project.data) {
             Ok(broker) => {
-                let log = in_process(&broker);
+                let log = guarded(project, in_process(&broker));
                 let outcome = async {
-                    register_new_nodes(project, &log).await?;
+                    if !project.only_reads {
+                        register_new_nodes(project, &log).await?;
+                    }
                     command(log).await
                 };
                 let outcome = outcome.await;

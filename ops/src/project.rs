@@ -29,6 +29,8 @@ pub(crate) struct Project {
     /// None if no file was named and the default one does not exist. A broker needs none.
     pub(crate) pipeline: Option<Pipeline>,
     pub(crate) data: Data,
+    /// Its links to brokers refuse every write.
+    pub(crate) only_reads: bool,
     /// Named by a flag or by the file.
     pub(crate) broker: Option<String>,
     /// Named by a flag.
@@ -46,7 +48,11 @@ impl Project {
         pipeline.iter().try_for_each(kafka::check)?;
         let data = Data::new(data.unwrap_or_else(|| file.with_file_name(".stylus")));
         let broker = broker.or_else(|| pipeline.as_ref()?.file.broker.clone());
-        Ok(Self { file, pipeline, data, broker, store })
+        Ok(Self { file, pipeline, data, only_reads: false, broker, store })
+    }
+
+    pub(crate) fn reading(self) -> Self {
+        Self { only_reads: true, ..self }
     }
 
     pub(crate) fn pipeline(&self) -> anyhow::Result<&Pipeline> {
@@ -129,11 +135,12 @@ impl Project {
     }
 
     pub(crate) fn store(&self) -> anyhow::Result<Store> {
-        Ok(match (&self.store, &self.pipeline()?.file.store) {
+        let store = match (&self.store, &self.pipeline()?.file.store) {
             (Some(location), _) => Store::open(&Location::parse(location, Path::new("."))?)?,
             (None, Some(location)) => Store::open(location)?,
             (None, None) => Store::folder(&self.data.store())?,
-        })
+        };
+        Ok(store.keeping(self.pipeline()?.file.history))
     }
 
     /// The store, with the server that keeps the state of `planned` if it has one.

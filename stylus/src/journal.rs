@@ -15,7 +15,7 @@ use crate::confidence::Estimate;
 use crate::drain::DrainNumber;
 use crate::log::{self, Log};
 use crate::node::Node;
-use crate::reject::Counts;
+use crate::reject::{Counts, Retries};
 use crate::versioned::Format;
 use crate::{Epoch, Offset, Result, Timestamp};
 
@@ -62,6 +62,23 @@ pub struct Entry {
     pub resume: Option<Step>,
     /// It is a reset that keeps state which no step of this journal made.
     pub is_carried: bool,
+    /// It moves the shard on purpose, or says that it is about to be.
+    #[serde(default)]
+    pub jump: Option<Jump>,
+    /// How far the shard's rejects have been fed back.
+    #[serde(default)]
+    pub retries: Retries,
+}
+
+/// A move that no reading made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Jump {
+    /// To where a new node's `start` says.
+    Start,
+    /// A rewind of all the node's shards follows.
+    Announced,
+    /// To the state and the position of an earlier step.
+    Back(StepNumber),
 }
 
 /// Whatever a step depends on that is not a function of the records and the state.
@@ -213,6 +230,16 @@ impl Step {
         rest
     }
 
+    /// The last drain that every input has reached.
+    pub(crate) fn drained(&self) -> DrainNumber {
+        self.inputs.values().map(|reading| reading.drained).min().unwrap_or_default()
+    }
+
+    /// Whether some inputs have reached a drain that others have not.
+    pub(crate) fn is_mid_drain(&self) -> bool {
+        self.inputs.values().any(|reading| reading.drained > self.drained())
+    }
+
     /// The step's part of a partition, if the shard read it then.
     pub(crate) fn place(&self, of: &PartitionId) -> Option<&Place> {
         self.inputs.get(&of.stream)?.places.get(&of.partition)
@@ -272,6 +299,8 @@ impl Entry {
             is_aside: false,
             resume: None,
             is_carried: false,
+            jump: None,
+            retries: self.retries.carried(),
         };
         // A changed definition may have left streams behind.
         next.times.retain(|stream, _| next.step.inputs.contains_key(stream));

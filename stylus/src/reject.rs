@@ -1,6 +1,9 @@
 //! Records that a node cannot use, as they appear in its `.rejects` stream.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
+use stylus_client::protocol::PartitionId;
 
 use crate::Offset;
 
@@ -31,6 +34,52 @@ pub(crate) struct Reject<'a> {
     pub(crate) partition: Option<u32>,
     pub(crate) offset: Option<Offset>,
     pub(crate) record: &'a str,
+}
+
+/// The feeding back of a shard's rejects, as of one step. Offsets are those of its partition of `.rejects`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Retries {
+    /// The rejects before this have been asked for.
+    pub until: Offset,
+    /// Those that have been fed back or passed over, or that a rewind has made void. In order, and apart.
+    pub settled: Vec<Range<Offset>>,
+    /// What this step fed back.
+    pub records: Vec<Retry>,
+}
+
+/// A record that was rejected, and where it was first read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retry {
+    /// Its partition.
+    pub of: PartitionId,
+    /// Its offset.
+    pub offset: Offset,
+    /// As its reject quoted it.
+    pub record: String,
+}
+
+impl Retries {
+    /// What the next step starts from.
+    pub(crate) fn carried(&self) -> Self {
+        Self { until: self.until, settled: self.settled.clone(), records: Vec::new() }
+    }
+
+    /// The first run of rejects that have been asked for and are not settled.
+    pub(crate) fn waiting(&self) -> Option<Range<Offset>> {
+        let start = self.settled.first().filter(|first| first.start == Offset(0)).map_or(Offset(0), |first| first.end);
+        let next = self.settled.iter().map(|range| range.start).find(|next| *next > start);
+        Some(start..next.map_or(self.until, |next| next.min(self.until))).filter(|range| !range.is_empty())
+    }
+
+    pub(crate) fn settle(&mut self, offsets: Range<Offset>) {
+        self.settled.extend(Some(offsets).filter(|range| !range.is_empty()));
+        self.settled.sort_by_key(|range| range.start);
+        self.settled.dedup_by(|later, earlier| {
+            let touches = later.start <= earlier.end;
+            earlier.end = if touches { earlier.end.max(later.end) } else { earlier.end };
+            touches
+        });
+    }
 }
 
 impl Reason {

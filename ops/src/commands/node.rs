@@ -30,10 +30,16 @@ pub(crate) async fn run(project: &Project, options: cli::Node) -> anyhow::Result
         fits = fit::node(project, &log, planned) => fits?,
         () = stop.clone() => return Ok(()),
     }
+    tokio::select! {
+        begun = shard.begin(project.pipeline()?.file.start_of(&options.name)) => begun?,
+        () = stop.clone() => return Ok(()),
+    }
+    let watched = shard.clone();
     // On a runtime thread, where the log's answers arrive, so that each does not have to wake another.
     let running = tokio::spawn(shard.run(planned.processor()?, stop.clone()));
     tokio::select! {
         outcome = running => Ok(outcome??),
+        fenced = watched.superseded() => Err(fenced.into()),
         never = fit::watch_partitions(project, &log, planned, options.shard) => match never {},
         () = stop.then(|()| tokio::time::sleep(GRACE)) => {
             bail!("stopped without a last checkpoint, as the broker, the store or its own code did not answer; nothing is lost")

@@ -4,6 +4,9 @@ use crate::project::Project;
 use crate::{cli, connect, fit};
 
 pub(crate) async fn run(project: &Project, options: cli::Reset) -> anyhow::Result<()> {
+    if let Some(to) = options.rewind.to {
+        return super::rewind::run(project, &options.node, to, options.rewind.yes).await;
+    }
     let planned = project.node(&options.node)?;
     connect::with(project, async |log| {
         fit::node(project, &log, planned).await?;

@@ -100,6 +100,14 @@ async fn check_against_log(project: &Project, options: &cli::Run, log: &Link) ->
         let log = connect::of_stream(project, &output.stream, log, options.drain)?;
         mirror::check(&log, &project.stream(&output.stream)?.name, &output.path, &project.data).await?;
     }
+    // A new node's `start` must not depend on how much of the inputs has been loaded when its process is up.
+    let (pipeline, registry) = (project.pipeline()?, prometheus::Registry::new());
+    for planned in pipeline.nodes.iter().filter(|it| pipeline.file.start_of(&it.node.name) != Default::default()) {
+        for number in 0..planned.node.shards {
+            let shard = project.shard(planned, number, log.clone(), &registry)?;
+            shard.begin(pipeline.file.start_of(&planned.node.name)).await?;
+        }
+    }
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, TimestampMicrosecondArray};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion_expr::{EmitTo, GroupsAccumulator};
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::GroupsAccumulatorAdapter;
 use datafusion_physical_expr::aggregate::AggregateFunctionExpr;
@@ -31,6 +31,8 @@ pub struct Call {
     pub arguments: Vec<usize>,
     /// The column of its `FILTER (WHERE …)`.
     pub filter: Option<usize>,
+    /// How a person knows it.
+    pub label: String,
 }
 
 /// What all the groups of one `GROUP BY` share.
@@ -84,6 +86,15 @@ impl Grouping {
             fields.push(Field::new(name, function.field().data_type().clone(), true));
         }
         Ok(Self { keys, key_types, calls, states, state_types, totals: Arc::new(Schema::new(fields)) })
+    }
+
+    /// The columns of totals, with each call as the query has it; and which of them are the key.
+    pub(crate) fn labelled(&self) -> (Vec<FieldRef>, Range<usize>) {
+        let (mut fields, keys) = (self.totals.fields().to_vec(), BOUND_COLUMNS..BOUND_COLUMNS + self.keys.len());
+        for (field, call) in fields[keys.end..].iter_mut().zip(&self.calls) {
+            *field = Arc::new(field.as_ref().clone().with_name(&call.label));
+        }
+        (fields, keys)
     }
 
     pub(crate) fn pack_keys(&self, rows: &RecordBatch) -> Result<Packed> {

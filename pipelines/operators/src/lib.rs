@@ -13,13 +13,14 @@ pub mod map;
 pub mod packed;
 pub mod rank;
 mod rows;
+mod show;
 mod tree;
 pub mod window;
 
 use datafusion_common::DataFusionError;
 use rows::Rows;
 use stylus::node::Output;
-use stylus::processor::{Advance, Context, InputTime, Processor, Records};
+use stylus::processor::{Advance, Context, InputTime, Processor, Records, See};
 use stylus::state::State;
 use stylus::{Result, Timestamp};
 pub use tree::{Operator, Tree};
@@ -56,6 +57,10 @@ impl SqlProcessor {
 impl Processor for SqlProcessor {
     fn restore(&mut self, state: &State) -> Result<()> {
         self.tree.restore(state)
+    }
+
+    fn show(&self, state: &State, see: &mut See<'_>) -> Result<()> {
+        self.tree.show(state, see)
     }
 
     fn process(&mut self, input: usize, records: &Records, context: &mut Context<'_>) -> Result<()> {

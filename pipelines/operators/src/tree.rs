@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion_physical_expr::PhysicalExpr;
 use stylus::node::Input;
-use stylus::processor::{Advance, Context, InputTime, Records};
+use stylus::processor::{Advance, Context, InputTime, Records, See};
 use stylus::state::State;
 use stylus::{Result, Timestamp};
 
@@ -142,6 +142,15 @@ impl Tree {
             }
         };
         Ok((rows, time))
+    }
+
+    pub(crate) fn show(&self, state: &State, see: &mut See<'_>) -> Result<()> {
+        self.below.iter().try_for_each(|tree| tree.show(state, see))?;
+        match &self.operator {
+            Operator::Keyed(stage) => stage.show(state, see),
+            Operator::Lookup(lookup) => lookup.show(state, see),
+            Operator::Scan { .. } | Operator::Map(_) | Operator::Union => Ok(()),
+        }
     }
 
     pub(crate) fn restore(&mut self, state: &State) -> Result<()> {

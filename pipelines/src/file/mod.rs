@@ -3,6 +3,7 @@
 mod code;
 mod format;
 mod kafka;
+mod start;
 mod stream;
 mod table;
 mod text;
@@ -20,6 +21,7 @@ use stylus::budget::Budget;
 use stylus::checkpoint::Location;
 use stylus::node::MAX_SHARDS;
 use stylus::semantics::{Guarantee, Semantics};
+use stylus::shard::Point;
 use stylus_client::protocol::Retention;
 use stylus_redis::Redis;
 use table::{Table, Value};
@@ -49,6 +51,8 @@ pub struct File {
     pub checkpoint_every: Duration,
     /// The time between uploads.
     pub upload_every: Duration,
+    /// How far back some uploads are kept for replays.
+    pub history: Duration,
     /// The streams written from outside, tables among them.
     pub sources: Vec<Source>,
     /// Put before each name on the broker.
@@ -70,6 +74,8 @@ pub(crate) struct NodeEntry {
     pub(crate) retention: Retention,
     /// How long, in event time, a key outside any window is remembered.
     pub(crate) ttl: Option<Duration>,
+    /// Where it starts while it is new.
+    pub(crate) start: Point,
 }
 
 /// What a node runs.
@@ -101,7 +107,7 @@ impl File {
         top.allow(&["name", "broker", "kafka", "prefix", "memory", "checkpoints", "streams", "tables", "nodes"], &[])?;
         let folder = path.parent().map(Path::to_path_buf).unwrap_or_default();
         let checkpoints = top.table("checkpoints")?;
-        checkpoints.allow(&["store", "every", "upload_every"], &[])?;
+        checkpoints.allow(&["store", "every", "upload_every", "history"], &[])?;
         let store = |value: Value<'_>| Location::parse(&value.text()?, &folder).map_err(|cause| value.error(cause));
         let mut file = Self {
             name: top.require("name", "give the pipeline one, as in `name = \"web\"`")?.name()?,
@@ -110,6 +116,7 @@ impl File {
             store: checkpoints.get("store").map(store).transpose()?,
             checkpoint_every: checkpoints.or("every", Duration::from_secs(5), units::interval)?,
             upload_every: checkpoints.or("upload_every", Duration::from_secs(30), units::interval)?,
+            history: checkpoints.or("history", Duration::ZERO, units::duration)?,
             prefix: top.or("prefix", String::new(), prefix)?,
             folder,
             sources: Vec::new(),
@@ -140,6 +147,11 @@ impl File {
         Ok(file)
     }
 
+    /// Where the node called `name` starts while it is new.
+    pub fn start_of(&self, name: &str) -> Point {
+        self.nodes.iter().find(|entry| entry.name == name).map(|entry| entry.start).unwrap_or_default()
+    }
+
     /// What the broker calls the stream that this file calls `name`.
     pub fn stream_name(&self, name: &str) -> String {
         format!("{}{name}", self.prefix)
@@ -162,7 +174,7 @@ fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> 
         Some(_) => vec!["sql", "sql_file", "ttl"],
         None => [ways, code::LANGUAGES.map(code::keys).concat()].concat(),
     };
-    table.allow(&[&keys[..], &["shards", "memory", "retention", "semantics", "state"]].concat(), &[])?;
+    table.allow(&[&keys[..], &["shards", "memory", "retention", "semantics", "state", "start"]].concat(), &[])?;
     let (logic, place) = match what {
         Some(sql) if sql.key == "sql" => (Logic::Sql(sql.text()?), sql.text_place()),
         Some(file) if file.key == "sql_file" => {
@@ -188,6 +200,7 @@ fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> 
         memory_bytes: table.or("memory", memory_bytes, memory)?,
         retention: table.or("retention", units::DEFAULT_RETENTION, units::retention)?,
         ttl: table.get("ttl").map(units::interval).transpose()?,
+        start: table.or("start", Point::Start, start::read)?,
     })
 }
 

@@ -210,6 +210,7 @@ impl std::fmt::Display for Closing {
 fn call(expression: &Expr, columns: Columns<'_>, projection: &mut Projection) -> Result<Call, Fault> {
     columns.check(expression)?;
     let (schema, mut expression) = (columns.schema, expression.clone().unalias_nested().data);
+    let label = expression.human_display().to_string();
     if let Expr::AggregateFunction(function) = &mut expression {
         let (is_sum, parameters) = (function.func.name() == "sum", &mut function.params);
         for argument in &mut parameters.args {
@@ -245,5 +246,5 @@ fn call(expression: &Expr, columns: Columns<'_>, projection: &mut Projection) ->
     };
     let ordering = ordering.iter().map(|order| order.expr.clone());
     let arguments = function.expressions().into_iter().chain(ordering).map(&mut add).collect::<Result<_, _>>()?;
-    Ok(Call { arguments, filter: lowered.filter.map(add).transpose()?, function })
+    Ok(Call { arguments, filter: lowered.filter.map(add).transpose()?, function, label })
 }

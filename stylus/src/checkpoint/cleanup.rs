@@ -9,6 +9,8 @@
 //!    rule 1 spares. So it needs nothing that a predecessor has yet to remove.
 //! 4. Manifests go before files, so a kill leaves at most files that nothing names, for the next time.
 //!
+//! Older uploads stay as far as the [`history`] says. No recovery needs those, so they hold no log.
+//!
 //! A zombie can still write a manifest whose files its successor has removed. That counts for nothing here,
 //! and recovery passes over it. What belongs to another log may be all that is left of it, and stays.
 
@@ -18,6 +20,7 @@ use std::{fs, io};
 use object_store::ObjectStoreExt;
 use object_store::path::Path as Key;
 
+use super::history::{self, Place};
 use super::local;
 use super::manifest::Manifest;
 use super::remote::Remote;
@@ -43,14 +46,18 @@ impl Remote {
     /// began. The log must confirm the epoch before the garbage is [removed](Self::remove).
     pub(crate) async fn garbage(&self, newest: Manifest, claimed: StepNumber) -> Result<Garbage> {
         let (log, own) = (newest.log, newest.name());
-        let mut names = self.list().await?;
-        names.retain(|name| name.log == log && *name != own);
-        names.sort();
+        let (times, names): (Vec<_>, Vec<_>) = self.dated().await?.into_iter().filter(|(_, it)| it.log == log).unzip();
+        let mut names: Vec<_> = names.into_iter().zip(history::places(&times, self.store.history)).collect();
+        names.retain(|(name, _)| *name != own);
+        names.sort_by_key(|(name, _)| *name);
         let mut sizes = self.sizes(log).await?;
         let (mut kept, mut objects) = (vec![newest], Vec::new());
-        for name in names.into_iter().rev() {
+        for (name, place) in names.into_iter().rev() {
+            // Only the checkpoint at a change leads to the steps just after it.
+            let is_base = place == Place::Within && kept.iter().any(|later| later.entry.base == name.step);
+            let has_use = kept.len() < KEPT_UPLOADS || place == Place::First || is_base;
             // A later step than ours was taken by a predecessor, or else in a history that the log has lost.
-            let is_wanted = name.step != own.step && name.step <= claimed.max(own.step) && kept.len() < KEPT_UPLOADS;
+            let is_wanted = name.step != own.step && name.step <= claimed.max(own.step) && has_use;
             let manifest = if is_wanted { self.whole_manifest(name).await? } else { None };
             let is_complete =
                 |it: &Manifest| it.files.iter().all(|file| sizes.get(&self.file_key(log, file)) == Some(&file.bytes));
@@ -64,7 +71,8 @@ impl Remote {
         }
         objects.extend(sizes.into_keys());
         let own = &kept[0].entry;
-        let entries = kept.iter().map(|manifest| &manifest.entry).filter(|entry| entry.number >= own.base);
+        let entries =
+            kept.iter().take(KEPT_UPLOADS).map(|manifest| &manifest.entry).filter(|entry| entry.number >= own.base);
         let oldest_kept = entries.min_by_key(|entry| entry.number).unwrap_or(own).clone();
         Ok(Garbage { objects, unfinished: self.unfinished(log).await?, oldest_kept })
     }

@@ -5,6 +5,7 @@
 
 mod cleanup;
 mod cloud;
+mod history;
 mod inspect;
 pub(crate) mod local;
 mod location;
@@ -12,6 +13,7 @@ pub(crate) mod manifest;
 mod measure;
 pub(crate) mod remote;
 mod secrets;
+pub(crate) mod shelf;
 pub(crate) mod stamp;
 pub(crate) mod standing;
 mod store;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
@@ -21,6 +22,8 @@ pub struct Store {
     pub(super) root: Key,
     /// The same back end, if it is a folder.
     pub(super) folder: Option<Arc<LocalFileSystem>>,
+    /// How far back some uploads are kept for replays.
+    pub(super) history: Duration,
     label: String,
     secrets: Arc<Secrets>,
     server: Option<Arc<dyn Server>>,
@@ -60,13 +63,29 @@ impl Store {
         let objects = bucket.cloud.client(&bucket.name).map_err(|cause| {
             refuse(format!("{}; look at the {}* variables", secrets.describe(&cause), bucket.cloud.prefix()))
         })?;
-        Ok(Self { objects, root: bucket.root.clone(), folder: None, label: bucket.to_string(), secrets, server: None })
+        Ok(Self {
+            objects,
+            root: bucket.root.clone(),
+            folder: None,
+            label: bucket.to_string(),
+            secrets,
+            server: None,
+            history: Duration::ZERO,
+        })
     }
 
     /// A store over any back end.
     pub fn over(objects: Arc<dyn ObjectStore>) -> Self {
         let label = objects.to_string();
-        Self { label, objects, root: Key::default(), folder: None, secrets: Arc::default(), server: None }
+        Self {
+            label,
+            objects,
+            root: Key::default(),
+            folder: None,
+            secrets: Arc::default(),
+            server: None,
+            history: Duration::ZERO,
+        }
     }
 
     /// With a `server`, a shard keeps its state and its checkpoints there. It then reads the objects only if the server
@@ -88,6 +107,12 @@ impl Store {
     /// The file that holds `key`, if the store is a folder.
     pub fn file(&self, key: &Key) -> Option<PathBuf> {
         self.folder.as_ref()?.path_to_filesystem(key).ok()
+    }
+
+    /// The same, keeping a thinned `history` of uploads.
+    #[must_use]
+    pub fn keeping(self, history: Duration) -> Self {
+        Self { history, ..self }
     }
 
     /// Every error of the back end goes through here, which takes the secrets out.

@@ -4,11 +4,13 @@
 //! batches.
 
 mod admin;
+mod read_only;
 
 use std::time::Duration;
 
 pub use admin::{Admin, Expiry};
 use async_trait::async_trait;
+pub use read_only::ReadOnly;
 use stylus_client::batch::{Batch, Record};
 use stylus_client::protocol::{
     Claim, Commit, Extent, Fetch, Fetched, PartitionId, Position, Reader, Report, StreamConfig, StreamInfo,

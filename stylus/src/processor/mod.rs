@@ -1,6 +1,7 @@
 //! What a node's logic implements, and what the runtime hands it.
 
 mod context;
+mod held;
 pub(crate) mod outbox;
 mod record;
 
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 pub use context::{Context, Lineage};
+pub use held::{Held, See};
 
 use crate::budget::StepLimit;
 use crate::state::State;
@@ -33,6 +35,11 @@ pub trait Processor: Send + 'static {
     /// Moves all that it holds in memory into `state`, between steps. It must then behave as a new
     /// processor would, restored from that state.
     fn flush(&mut self, _state: &mut State) -> Result<()> {
+        Ok(())
+    }
+
+    /// Shows a person all that it holds, once it has been flushed.
+    fn show(&self, _state: &State, _see: &mut See<'_>) -> Result<()> {
         Ok(())
     }
 

@@ -6,12 +6,13 @@ use prometheus::{Histogram, HistogramOpts, IntCounter, IntGauge, IntGaugeVec, Op
 use crate::journal::{Entry, StepNumber};
 use crate::node::Node;
 use crate::reject::Reason;
-use crate::{Error, Result};
+use crate::{Epoch, Error, Offset, Result};
 
 /// A shard's metrics, labelled with its pipeline, node and number.
 #[derive(Clone, Debug)]
 pub struct Metrics {
     running: IntGauge,
+    epoch: IntGauge,
     restored_step: IntGauge,
     step: IntGauge,
     records_in: IntCounter,
@@ -44,6 +45,7 @@ impl Metrics {
         let rejects = opts("rejects", "Records set aside since the node was first started.");
         Ok(Self {
             running: gauge("running", "1 once the shard has recovered and takes new steps.")?,
+            epoch: gauge("epoch", "The epoch in which the shard runs.")?,
             restored_step: gauge("restored_step", "The step of the checkpoint that the shard started from, or 0.")?,
             step: gauge("step", "The last step committed.")?,
             records_in: counter("records_in_total", "Records read in committed steps.")?,
@@ -65,7 +67,13 @@ impl Metrics {
         self.running.get() == 1
     }
 
-    pub(super) fn set_running(&self) {
+    /// The epoch of a shard that runs, and where its next entry goes.
+    pub(super) fn standing(&self) -> Option<(Epoch, Offset)> {
+        self.is_running().then(|| (Epoch(self.epoch.get().cast_unsigned()), Offset(self.step.get().cast_unsigned())))
+    }
+
+    pub(super) fn set_running(&self, epoch: Epoch) {
+        self.epoch.set(epoch.0.cast_signed());
         self.running.set(1);
     }
 

@@ -11,6 +11,7 @@
 //! Nothing before `save` ever waits for it or for `upload`.
 //! To stop, intake ends, and each later stage finishes its queue and ends in turn.
 
+mod begin;
 mod cadence;
 mod cutter;
 mod engine;
@@ -22,11 +23,15 @@ mod lane;
 mod metrics;
 mod pacer;
 mod recovery;
+mod replay;
 mod reset;
+mod retry;
+mod rewind;
 mod salvaged;
 mod search;
 mod sender;
 mod steps;
+mod vigil;
 mod writes;
 
 use std::path::PathBuf;
@@ -35,7 +40,10 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 pub use metrics::Metrics;
+pub use replay::{Point, Replay, Stretch};
 pub use reset::reset;
+pub use retry::{Retried, retry};
+pub use rewind::Rewind;
 use stylus_client::clock::Clock;
 use stylus_client::protocol::{Claim, Extent, PartitionId, StreamInfo};
 use tokio::sync::{mpsc, watch};
@@ -102,7 +110,8 @@ impl Shard {
             // A copy that is going to refuse must not fence the one that runs.
             recovery::check_may_start(&self).await?;
             let owner = self.claim().await?;
-            let recovered = recovery::recover(&owner, processor).await?;
+            let mut recovered = recovery::recover(&owner, processor).await?;
+            recovered.engine = retry::finish(&owner, recovered.engine).await?;
             Ok::<_, Error>((owner, recovered))
         };
         let run = async {
@@ -179,7 +188,7 @@ impl Owner {
                 }
             }
         };
-        self.shard.metrics.set_running();
+        self.shard.metrics.set_running(self.claim.epoch);
         let (hole, ..) = tokio::try_join!(
             intake::run(self, &last, times, acknowledged, cuts_in, stop),
             steps::process(self, engine, saved_step, cuts, times_in, commits_in, saves_in),

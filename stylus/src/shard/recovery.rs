@@ -9,7 +9,7 @@ use super::cutter::Range;
 use super::engine::{Cut, Engine};
 use super::hosting::Opened;
 use super::search::Start;
-use super::{Owner, Shard};
+use super::{Owner, Shard, retry, rewind};
 use crate::checkpoint::local::Saved;
 use crate::checkpoint::stamp::Stamp;
 use crate::journal::{Entry, StepNumber};
@@ -34,6 +34,7 @@ pub(super) async fn check_may_start(shard: &Shard) -> Result<()> {
     let Some(last) = Entry::last(shard.log.as_ref(), &shard.node.journal_of(shard.number)).await? else {
         return Ok(());
     };
+    let last = rewind::finished(shard, last).await?;
     check_journal(shard, &last)?;
     check_sources(shard, &last).await?;
     check_definition(shard, &last).await
@@ -71,7 +72,7 @@ pub(super) fn check_journal(shard: &Shard, last: &Entry) -> Result<()> {
     Ok(())
 }
 
-fn check_pipeline(shard: &Shard, last: &Entry) -> Result<()> {
+pub(super) fn check_pipeline(shard: &Shard, last: &Entry) -> Result<()> {
     if last.pipeline == shard.node.pipeline {
         return Ok(());
     }
@@ -130,6 +131,7 @@ pub(super) async fn recover(owner: &Owner, processor: Box<dyn Processor>) -> Res
     let (shard, extent) = (&owner.shard, owner.claim.extent);
     let last = owner.last_entry().await?;
     if let Some(last) = &last {
+        rewind::finished(shard, last.clone()).await?;
         check_definition(shard, last).await?;
     }
     let base = match &last {
@@ -141,6 +143,10 @@ pub(super) async fn recover(owner: &Owner, processor: Box<dyn Processor>) -> Res
     let skip_to = last.clone().filter(|_| processor.commits_every().is_some());
     let (Opened { engine, stamp, store_fault }, from) = match shard.store.server() {
         Some(server) => (owner.open_on(server, processor, base, skip_to).await?, None),
+        None if let Some(entry) = owner.unsaved_rewind(base).await? => {
+            let (engine, saved) = owner.rewound(entry, processor).await?;
+            (Opened { engine, stamp: None, store_fault: None }, Some(saved))
+        }
         None => {
             let Start { saved, store_fault } = owner.starting_point(base, extent).await?;
             let start = saved.as_ref().map(|saved| saved.manifest.entry.clone()).unwrap_or_default();
@@ -182,8 +188,9 @@ async fn repeat_all(owner: &Owner, mut engine: Engine) -> Result<Engine> {
     Ok(engine)
 }
 
-async fn repeat(shard: &Shard, mut engine: Engine, entry: Entry) -> Result<Engine> {
-    let mut ranges = Vec::new();
+/// What the step of `entry` read.
+pub(super) async fn ranges(shard: &Shard, entry: &Entry) -> Result<Vec<Range>> {
+    let mut ranges = retry::ranges(&shard.node, &entry.retries.records, entry.step.clock);
     for (index, input) in shard.node.inputs.iter().enumerate() {
         let places = entry.step.inputs.get(&input.stream.name).into_iter().flat_map(|reading| &reading.places);
         for (&partition, place) in places.filter(|(_, place)| place.from < place.to) {
@@ -192,7 +199,11 @@ async fn repeat(shard: &Shard, mut engine: Engine, entry: Entry) -> Result<Engin
             ranges.push(Range { input: index, id, batches });
         }
     }
-    let (_, pieces) = Cut::start(shard, entry.step.clone(), ranges).decoded().await?;
+    Ok(ranges)
+}
+
+async fn repeat(shard: &Shard, mut engine: Engine, entry: Entry) -> Result<Engine> {
+    let (_, pieces) = Cut::start(shard, entry.step.clone(), ranges(shard, &entry).await?).decoded().await?;
     let number = entry.number;
     let (same, engine) = shard.workers.run(move || Ok((engine.repeat(entry, pieces)?, engine))).await?;
     if !same {

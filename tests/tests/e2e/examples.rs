@@ -51,6 +51,7 @@ fn log_merge_joins_queries_to_clicks_across_data_centres() {
     // These brokers have the pipeline file, but its nodes do not live there.
     assert!(http::metric(&brokers[0].http_address().unwrap(), "stylus_step", &[]).unwrap().is_empty());
     project.run("run --drain");
+    crate::replay::assert_replays(&project, "merged");
 
     assert_same(&project.consume("merged"), &searches.merged());
     assert_same(&rounded(project.consume("rates")), &rounded(searches.rates()));

@@ -33,6 +33,7 @@ mod queries;
 mod recovery;
 mod rejects;
 mod remote_state;
+mod replay;
 mod resets;
 mod retention;
 mod s3;

@@ -5,9 +5,10 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayBuilder, LargeBinaryBuilder, RecordBatch};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion_physical_expr::PhysicalExpr;
-use stylus::processor::Context;
+use serde_json::json;
+use stylus::processor::{Context, Held, See};
 use stylus::state::State;
 use stylus::{Result, Timestamp};
 
@@ -18,6 +19,7 @@ use crate::keyed::{Gate, KEYS_PER_FIRE, Keyed, Parcel, STEP_BYTES, Work};
 use crate::map::Verdicts;
 use crate::packed::{Packed, nulls, pack, unpack};
 use crate::rows::{self, Rows};
+use crate::show;
 use crate::tree::Time;
 use crate::window::Follower;
 
@@ -32,6 +34,7 @@ const UNMATCHABLE: i64 = 0;
 
 pub struct JoinSide {
     pub types: Vec<DataType>,
+    pub keys: Vec<FieldRef>,
     /// The time column, among the row's own.
     pub time: usize,
     /// A row can match those of the other side up to this many microseconds after it, which may be negative.
@@ -239,6 +242,18 @@ impl Keyed for IntervalJoin {
             followers.iter().map(move |follower| follower.of(clocks[side].min(oldest_kept)))
         };
         of_side(0).chain(of_side(1)).collect()
+    }
+
+    fn show(&self, clocks: &[Timestamp], state: &State, see: &mut See<'_>) -> Result<()> {
+        let own = self.output.fields().split_at(self.sides[0].types.len());
+        for (side, (name, fields)) in [("left", own.0), ("right", own.1)].into_iter().enumerate() {
+            self.pages[side].each(clocks[1 - side], state, |row, matched| {
+                let (until, packed) = (show::time(Timestamp(row.deadline)), show::row(fields, row.packed)?);
+                let value = json!({ "side": name, "row": packed, "until": until, "matched": matched });
+                see(Held::new("join", show::row(&self.sides[side].keys, row.key)?, value))
+            })?;
+        }
+        Ok(())
     }
 
     fn restore(&mut self, state: &State) -> Result<()> {

@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use bytes::Bytes;
 use datafusion_physical_expr::PhysicalExpr;
-use stylus::processor::Context;
+use stylus::processor::{Context, Held, See};
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
 use stylus::{Result, Timestamp};
@@ -18,6 +18,7 @@ use crate::keyed::Part;
 use crate::map::Verdicts;
 use crate::packed::{nulls, pack, unpack};
 use crate::rows::Rows;
+use crate::show;
 use crate::tree::Time;
 
 const FORMAT: Format = Format { name: "table's row", version: 1 };
@@ -29,6 +30,7 @@ pub struct Lookup {
     /// 0 if the table is on the left.
     pub table_side: usize,
     pub table_types: Vec<DataType>,
+    pub keys: Vec<FieldRef>,
     /// A row that matches nothing is emitted.
     pub is_outer: bool,
     pub residual: Option<Arc<dyn PhysicalExpr>>,
@@ -108,6 +110,17 @@ impl Lookup {
             watermarks: self.arranged(vec![Timestamp::MIN; self.table_types.len()], &time.watermarks).concat(),
             ..time
         }
+    }
+
+    pub(crate) fn show(&self, state: &State, see: &mut See<'_>) -> Result<()> {
+        let fields = &self.output.fields()[self.table_side * self.own_columns()..][..self.table_types.len()];
+        show::scan(state, [Scope::Shard], &self.key(&[]), |pairs| {
+            let rows = pairs.iter().map(|(_, value)| FORMAT.content(value)).collect::<Result<Vec<_>>>()?;
+            let (keys, rows) =
+                (show::rows(&self.keys, pairs.iter().map(|it| &it.0))?, show::rows(fields, rows.iter())?);
+            let held = |(key, row)| Held { operator: self.number, ..Held::new("table", key, row) };
+            keys.into_iter().zip(rows).map(held).try_for_each(&mut *see)
+        })
     }
 
     fn own_columns(&self) -> usize {

@@ -200,6 +200,27 @@ impl Pages {
         state.delete(Scope::Shard, &key).map(|()| true)
     }
 
+    /// Gives `visit` each stored row that has not expired at `clock`, and whether it has matched, if that is kept.
+    pub(super) fn each(
+        &self,
+        clock: Timestamp,
+        state: &State,
+        mut visit: impl FnMut(Row<'_>, Option<bool>) -> Result<()>,
+    ) -> Result<()> {
+        for pair in state.scan(Scope::Shard, &self.own_key()) {
+            let (key, stored) = pair?;
+            let Ok(number) = <[u8; 8]>::try_from(&key[self.own_key().len()..]) else { continue };
+            let (page, matches) = (Page::of(&stored)?, self.stored_matches(u64::from_be_bytes(number), state)?);
+            for place in 0..page.heads.len() {
+                let row = page.at(place).ok_or_else(cut_short)?;
+                if row.deadline >= clock.0 {
+                    visit(row, self.is_kept.then_some(matches.unwrap_or(0).unbounded_shr(place as u32) & 1 == 1))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn restore(&mut self, state: &State) -> Result<()> {
         self.number = state.get(Scope::Shard, &self.own_key())?.map_or(Ok(0), |stored| NEXT.decode(&stored))?;
         self.timers.restore(state)

@@ -11,6 +11,7 @@ use stylus::versioned::Format;
 use stylus::{Result, Timestamp};
 
 use super::timers::Timers;
+use crate::show;
 
 const FORMAT: Format = Format { name: "key's state", version: 1 };
 const CLOCKS: usize = 2;
@@ -120,6 +121,14 @@ impl<E: Entry> Entries<E> {
         }
         self.update(&key, state, |entry| is_current.then(|| attend(&key, entry)))?;
         Ok(true)
+    }
+
+    /// Gives `visit` every stored entry with its key, some at a time.
+    pub(crate) fn each(&self, state: &State, mut visit: impl FnMut(Vec<(Bytes, E)>) -> Result<()>) -> Result<()> {
+        let decode = |(key, value): &(Vec<u8>, Vec<u8>)| {
+            Ok((Bytes::copy_from_slice(key), FORMAT.decode::<([Timestamp; CLOCKS], E)>(value)?.1))
+        };
+        show::scan(state, show::groups(), &[self.operator], |it| visit(it.iter().map(decode).collect::<Result<_>>()?))
     }
 
     pub(crate) fn restore(&mut self, state: &State) -> Result<()> {

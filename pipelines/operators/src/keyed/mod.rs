@@ -17,7 +17,7 @@ pub(super) use keys::Keys;
 pub(super) use parcel::{Parcel, unfit};
 pub use stage::{Exchange, Stage};
 use stylus::codec::timestamp::rfc3339;
-use stylus::processor::Context;
+use stylus::processor::{Context, See};
 use stylus::reject::Reason;
 use stylus::state::State;
 use stylus::{Result, Timestamp};
@@ -68,6 +68,9 @@ pub trait Keyed: Send {
 
     /// For each column, the least time that can still be emitted once all that is due at `clocks` has been.
     fn watermarks(&self, clocks: &[Timestamp]) -> Vec<Timestamp>;
+
+    /// Shows all that it holds at `clocks`, once it has been flushed.
+    fn show(&self, clocks: &[Timestamp], state: &State, see: &mut See<'_>) -> Result<()>;
 
     fn restore(&mut self, state: &State) -> Result<()>;
 

@@ -9,7 +9,7 @@ use arrow::datatypes::Schema;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stylus::codec::columnar;
-use stylus::processor::{Advance, Context, InputTime};
+use stylus::processor::{Advance, Context, Held, InputTime, See};
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
 use stylus::{Result, Timestamp};
@@ -169,6 +169,10 @@ impl Stage {
             self.outbox.extend(work.rows.into_iter().filter(|batch| batch.num_rows() > 0));
         }
         Ok((rows, Time { watermarks: self.watermarks.clone(), draining: has_drained }))
+    }
+
+    pub(crate) fn show(&self, state: &State, see: &mut See<'_>) -> Result<()> {
+        self.operator.show(&self.gate.floors, state, &mut |held| see(Held { operator: self.number, ..held }))
     }
 
     fn key(&self) -> [u8; 2] {

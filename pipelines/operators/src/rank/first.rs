@@ -4,13 +4,15 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stylus::processor::Context;
+use serde_json::json;
+use stylus::processor::{Context, Held, See};
 use stylus::state::State;
 use stylus::{Result, Timestamp};
 
 use super::{Ranked, Ranking, Sorted};
 use crate::keyed::{Entries, Entry, Gate, KEYS_PER_FIRE, Keyed, Parcel, Work};
 use crate::rows::Rows;
+use crate::show;
 use crate::tree::Time;
 
 pub struct First {
@@ -106,6 +108,16 @@ impl Keyed for First {
 
     fn watermarks(&self, clocks: &[Timestamp]) -> Vec<Timestamp> {
         self.ranking.watermarks(clocks[0])
+    }
+
+    fn show(&self, _clocks: &[Timestamp], state: &State, see: &mut See<'_>) -> Result<()> {
+        self.entries.each(state, |entries| {
+            entries.iter().try_for_each(|(key, Seen { waiting, until })| {
+                let (key, waiting) = self.ranking.show(key, waiting)?;
+                let value = json!({ "waiting": waiting, "emitted": until.is_some(), "until": until.map(show::time) });
+                see(Held::new("first", key, value))
+            })
+        })
     }
 
     fn restore(&mut self, state: &State) -> Result<()> {

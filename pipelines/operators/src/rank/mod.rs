@@ -7,16 +7,18 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use arrow::array::{Int64Array, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use bytes::Bytes;
 pub use first::First;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use stylus::{Result, Timestamp};
 pub use top::Top;
 
 use super::keyed::{Keys, Parcel};
 use super::packed::{Order, pack, sort_keys, unpack};
 use super::rows::{self, Rows};
+use super::show;
 use super::window::Follower;
 
 /// What a row costs in memory, beside its bytes.
@@ -28,7 +30,7 @@ pub struct Ranking {
     /// The row's time column, among its own.
     time: usize,
     types: Vec<DataType>,
-    keys: usize,
+    keys: Vec<FieldRef>,
     orders: Vec<Order>,
     followers: Vec<Follower>,
     output: SchemaRef,
@@ -86,13 +88,14 @@ impl Ranking {
         let own = &input.fields()[..followers.len()];
         let output = Schema::new([own, &[Arc::new(Field::new("row_number", DataType::Int64, true))]].concat());
         let types = own.iter().map(|field| field.data_type().clone()).collect();
+        let keys = input.fields()[own.len()..][..keys].to_vec();
         Self { time, types, keys, orders, followers, output: Arc::new(output) }
     }
 
     /// Drops the rows that `limit` others of their key beat on the first column of the order alone. Most rows then need
     /// not be packed or sorted.
     fn contenders(&self, rows: Rows, limit: usize) -> Result<Rows> {
-        let (keys, ordered_by) = rows.batch.columns()[self.types.len()..].split_at(self.keys);
+        let (keys, ordered_by) = rows.batch.columns()[self.types.len()..].split_at(self.keys.len());
         let mut distinct = Keys::new();
         let numbers = distinct.number(&pack(keys, rows.len())?);
         if distinct.len().saturating_mul(limit) > rows.len() / 4 {
@@ -115,7 +118,7 @@ impl Ranking {
     /// The first `limit` of `rows` for each key. No other can be among the first of all rows.
     fn parcel(&self, rows: &Rows, limit: usize) -> Result<Parcel> {
         let (own, rest) = rows.batch.columns().split_at(self.types.len());
-        let (keys, ordered_by) = rest.split_at(self.keys);
+        let (keys, ordered_by) = rest.split_at(self.keys.len());
         let (keys, own) = (pack(keys, rows.len())?, pack(own, rows.len())?);
         let orders = sort_keys(ordered_by, &self.orders, rows.len())?;
         let numbers = Keys::new().number(&keys);
@@ -133,6 +136,12 @@ impl Ranking {
         let mut columns = unpack(rows.iter().map(|(ranked, _)| &ranked.row), &self.types)?;
         columns.push(Arc::new(Int64Array::from_iter_values(rows.iter().map(|(_, rank)| *rank))));
         Ok(RecordBatch::try_new(self.output.clone(), columns)?)
+    }
+
+    /// A key, and its rows.
+    fn show(&self, key: &[u8], sorted: &Sorted) -> Result<(Value, Value)> {
+        let rows = show::rows(&self.output.fields()[..self.types.len()], sorted.rows.iter().map(|it| &it.row))?;
+        Ok((show::row(&self.keys, key)?, rows.into()))
     }
 
     fn watermarks(&self, clock: Timestamp) -> Vec<Timestamp> {

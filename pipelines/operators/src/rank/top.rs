@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use stylus::processor::Context;
+use serde_json::json;
+use stylus::processor::{Context, Held, See};
 use stylus::state::State;
 use stylus::{Result, Timestamp};
 
@@ -78,6 +79,15 @@ impl Keyed for Top {
 
     fn watermarks(&self, clocks: &[Timestamp]) -> Vec<Timestamp> {
         self.ranking.watermarks(clocks[0])
+    }
+
+    fn show(&self, _clocks: &[Timestamp], state: &State, see: &mut See<'_>) -> Result<()> {
+        self.entries.each(state, |entries| {
+            entries.iter().try_for_each(|(key, top)| {
+                let (key, rows) = self.ranking.show(key, top)?;
+                see(Held::new("top", key, json!({ "rows": rows })))
+            })
+        })
     }
 
     fn restore(&mut self, state: &State) -> Result<()> {

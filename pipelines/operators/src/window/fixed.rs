@@ -9,7 +9,8 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use serde::{Deserialize, Serialize};
 use stylus::codec::timestamp::rfc3339;
-use stylus::processor::Context;
+use stylus::key_group::KeyGroup;
+use stylus::processor::{Context, See};
 use stylus::reject::Reason;
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
@@ -21,6 +22,7 @@ use super::{Bound, Windows};
 use crate::groups::{Grouping, Groups};
 use crate::keyed::{Gate, Keyed, Parcel, Part, STEP_BYTES, Work};
 use crate::rows::{self, Rows};
+use crate::show;
 use crate::tree::Time;
 
 const FORMAT: Format = Format { name: "list of open windows", version: 1 };
@@ -260,6 +262,28 @@ impl Keyed for FixedWindows {
         let mut watermarks = vec![window.start, window.end];
         watermarks.resize(self.grouping.totals.fields().len(), Timestamp::MIN);
         watermarks
+    }
+
+    fn show(&self, _clocks: &[Timestamp], state: &State, see: &mut See<'_>) -> Result<()> {
+        let (grouping, windows, mut next) = (&self.grouping, self.assignment.windows(), self.open.next);
+        let mut closed_groups = self.open.next_group;
+        while let Some(span) = self.open.panes.keys().find(|span| next.is_none_or(|next| next <= span.last)) {
+            let start = span.first.max(next.unwrap_or(span.first));
+            for group in KeyGroup::all().skip(std::mem::take(&mut closed_groups)) {
+                let mut table = grouping.table()?;
+                for (&span, pane) in
+                    self.open.panes.iter().filter(|(span, _)| (span.first..=span.last).contains(&start))
+                {
+                    pane.read_group(Place { operator: self.number, span, grouping }, group, &mut table, state)?;
+                }
+                if table.len() > 0 {
+                    let totals = table.into_totals(grouping, [start.0, windows.around(start).end.0])?;
+                    show::totals(("window", true), grouping, &totals, see)?;
+                }
+            }
+            next = Some(windows.next(start));
+        }
+        Ok(())
     }
 
     fn restore(&mut self, state: &State) -> Result<()> {

@@ -8,7 +8,7 @@
 
 use arrow::array::ArrayRef;
 use stylus::key_group::KeyGroup;
-use stylus::processor::Context;
+use stylus::processor::{Context, See};
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
 use stylus::{Result, Timestamp};
@@ -17,6 +17,7 @@ use crate::groups::{Accumulators, Grouping, Groups};
 use crate::keyed::{Gate, KEYS_PER_FIRE, Keyed, Parcel, Work};
 use crate::packed::{pack, unpack};
 use crate::rows::{self, Rows};
+use crate::show;
 use crate::tree::Time;
 
 const FORMAT: Format = Format { name: "running total", version: 1 };
@@ -98,6 +99,17 @@ impl Keyed for RunningTotals {
 
     fn watermarks(&self, _clocks: &[Timestamp]) -> Vec<Timestamp> {
         vec![Timestamp::MIN; self.grouping.totals.fields().len()]
+    }
+
+    fn show(&self, _clocks: &[Timestamp], state: &State, see: &mut See<'_>) -> Result<()> {
+        show::scan(state, show::groups(), &[self.number], |pairs| {
+            let states = pairs.iter().map(|(_, value)| FORMAT.content(value)).collect::<Result<Vec<_>>>()?;
+            let mut sums = self.grouping.accumulators()?;
+            self.add(&mut sums, &unpack(states, &self.grouping.state_types)?, pairs.len())?;
+            let totals =
+                self.grouping.totals([0, 0].map(|it| vec![it; pairs.len()]), pairs.iter().map(|it| &it.0), sums)?;
+            show::totals(("total", false), &self.grouping, &totals, see)
+        })
     }
 
     fn restore(&mut self, _state: &State) -> Result<()> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow::array::{Array, RecordBatch};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use stylus::processor::Context;
+use stylus::processor::{Context, See};
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
 use stylus::{Result, Timestamp};
@@ -19,6 +19,7 @@ use crate::groups::{Accumulators, Grouping};
 use crate::keyed::{Entries, Entry, Gate, KEYS_PER_FIRE, Keyed, Keys, Parcel, Part, Work};
 use crate::packed::{Packed, pack, unpack};
 use crate::rows::{self, Rows};
+use crate::show;
 use crate::tree::Time;
 
 const FORMAT: Format = Format { name: "list of sessions' starts", version: 1 };
@@ -290,6 +291,15 @@ impl Keyed for Sessions {
         let mut watermarks = vec![earliest.min(clocks[0]), clocks[0]];
         watermarks.resize(self.grouping.totals.fields().len(), Timestamp::MIN);
         watermarks
+    }
+
+    fn show(&self, _clocks: &[Timestamp], state: &State, see: &mut See<'_>) -> Result<()> {
+        let kind = if self.emission == Emission::Running { ("total", false) } else { ("session", true) };
+        self.entries.each(state, |entries| {
+            let of_key = |(key, open): (Bytes, Open)| open.sessions.into_iter().map(move |it| (key.clone(), it));
+            let totals = self.totals(&entries.into_iter().flat_map(of_key).collect::<Vec<_>>())?;
+            totals.map_or(Ok(()), |totals| show::totals(kind, &self.grouping, &totals, see))
+        })
     }
 
     fn restore(&mut self, state: &State) -> Result<()> {

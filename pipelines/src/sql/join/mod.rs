@@ -4,7 +4,7 @@ mod condition;
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use condition::Condition;
 use datafusion_common::{JoinConstraint, JoinType};
 use datafusion_expr::utils::conjunction;
@@ -26,6 +26,7 @@ const FORMS: &str = "These work: ON a.key = b.key AND b.ts BETWEEN a.ts AND a.ts
 struct Side {
     tree: Tree,
     types: Vec<DataType>,
+    keys: Vec<FieldRef>,
     layout: String,
 }
 
@@ -76,8 +77,8 @@ impl Compiler<'_> {
             .number(format!("{} joined to {} from {least}s to {most}s later, in pages", left.layout, right.layout))?;
 
         let (mut roles, label) = (Vec::new(), self.label());
-        let sides =
-            [(0, left.types, interval.most), (1, right.types, -interval.least)].map(|(side, types, reach_micros)| {
+        let sides = [(0, left.types, left.keys, interval.most), (1, right.types, right.keys, -interval.least)].map(
+            |(side, types, keys, reach_micros)| {
                 // A side that can be missing from a row has no event time.
                 let (own, followers) = shapes[side].held_by(Some(interval.times[side]).filter(|_| !is_kept[1 - side]));
                 // In a self-join both sides have the same windows, but a row's two need not be the same one.
@@ -85,8 +86,9 @@ impl Compiler<'_> {
                     Role::Window { bound, pair } => Role::Window { bound, pair: format!("{label} {side} {pair}") },
                     other => other,
                 }));
-                JoinSide { types, time: interval.times[side], reach_micros, is_kept: is_kept[side], followers }
-            });
+                JoinSide { types, keys, time: interval.times[side], reach_micros, is_kept: is_kept[side], followers }
+            },
+        );
         let shape = Shape::of(roles);
         let operator = IntervalJoin::new(number, sides, residual(condition, join, &shape)?, output(join));
         Ok(Branch { tree: self.keyed(number, Box::new(operator), vec![left.tree, right.tree]), shape })
@@ -125,6 +127,7 @@ impl Compiler<'_> {
             number: self.number(format!("table {}", table.layout))?,
             table_side,
             table_types: table.types,
+            keys: table.keys,
             is_outer: is_kept[1 - table_side],
             residual: residual(condition, join, &shape)?,
             output: output(join),
@@ -155,6 +158,7 @@ impl Compiler<'_> {
         let own = &projection.schema.fields()[..plan.schema().fields().len()];
         Ok(Side {
             types: own.iter().map(|field| field.data_type().clone()).collect(),
+            keys: projection.schema.fields()[own.len()..].to_vec(),
             layout: format!("({}) by ({})", describe(&columns.all(), plan.schema())?, describe(keys, plan.schema())?),
             tree: input.tree.then(Map::Project(projection)),
         })

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use stylus::budget::StepLimit;
 use stylus::key_group::KeyGroup;
 use stylus::node::Node;
-use stylus::processor::{Advance, Context, InputTime, Processor, Records};
+use stylus::processor::{Advance, Context, InputTime, Processor, Records, See};
 use stylus::reject::Reason;
 use stylus::schema::Column;
 use stylus::state::State;
@@ -85,6 +85,10 @@ impl Adapter {
 impl Processor for Adapter {
     fn restore(&mut self, state: &State) -> Result<()> {
         self.driver.restore(state)
+    }
+
+    fn show(&self, state: &State, see: &mut See<'_>) -> Result<()> {
+        self.driver.show(state, see)
     }
 
     fn process(&mut self, input: usize, records: &Records, context: &mut Context<'_>) -> Result<()> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stylus::budget::StepLimit;
+use stylus::processor::See;
 use stylus::reject::Reason;
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
@@ -133,6 +134,10 @@ impl Driver {
             (time, _) => time.minus(output.lateness),
         };
         self.outputs.iter().map(|output| output.time.iter().map(|_| least(output)).collect()).collect()
+    }
+
+    pub(crate) fn show(&self, state: &State, see: &mut See<'_>) -> Result<()> {
+        self.operator.show(state, see)
     }
 
     pub(crate) fn restore(&mut self, state: &State) -> Result<()> {

@@ -51,11 +51,11 @@ pub(super) struct Entries {
 }
 
 impl Entry {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self { cells: Vec::new(), timers: Vec::new(), touched: Timestamp::MIN, wake: None, cell_bytes: 0 }
     }
 
-    fn decode(bytes: &[u8]) -> Result<Self> {
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
         let entry: Self = FORMAT.decode(bytes)?;
         Ok(Self { cell_bytes: entry.cells.iter().map(|(name, value)| cost(name, value)).sum(), ..entry })
     }

@@ -269,6 +269,10 @@ impl Operator for Keyed {
         Ok(false)
     }
 
+    fn show(&self, state: &stylus::state::State, see: &mut stylus::processor::See<'_>) -> stylus::Result<()> {
+        super::show::keyed(self.logic.encoding(), state, see)
+    }
+
     fn restore(&mut self, state: &stylus::state::State) -> stylus::Result<()> {
         self.logic.start()?;
         self.queue.restore(state)

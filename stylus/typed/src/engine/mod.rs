@@ -17,12 +17,14 @@ mod pieces;
 mod queue;
 pub(crate) mod results;
 mod row;
+mod show;
 pub(crate) mod totals;
 
 use bytes::Bytes;
 pub(crate) use row::Encoding;
 use serde::{Deserialize, Serialize};
 use stylus::budget::StepLimit;
+use stylus::processor::See;
 use stylus::reject::Reason;
 use stylus::state::State;
 use stylus::{Offset, Timestamp};
@@ -111,6 +113,11 @@ pub(crate) trait Operator: Send {
     /// Does a step's worth of what is due at `clock`. True if that was all of it.
     fn work(&mut self, _clock: Timestamp, _draining: bool, _host: &mut dyn Host) -> stylus::Result<bool> {
         Ok(true)
+    }
+
+    /// As the runtime's.
+    fn show(&self, _state: &State, _see: &mut See<'_>) -> stylus::Result<()> {
+        Ok(())
     }
 
     fn restore(&mut self, _state: &State) -> stylus::Result<()> {

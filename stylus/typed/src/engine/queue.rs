@@ -69,6 +69,11 @@ fn chunk_key(first: Place) -> Vec<u8> {
     [&[Part::QueueChunk as u8][..], &first.number.to_be_bytes()].concat()
 }
 
+/// The items of a stored chunk.
+pub(super) fn items(chunk: &[u8]) -> Result<Vec<(Place, Item)>> {
+    CHUNK.decode(chunk)
+}
+
 impl Queue {
     pub(super) fn push(&mut self, time: Timestamp, item: Item) -> Place {
         let place = Place { round: self.index.round, time, number: self.index.next_number };
@@ -102,7 +107,7 @@ impl Queue {
         {
             let key = chunk_key(first);
             let chunk = state.get(Scope::Shard, &key)?.ok_or_else(|| CHUNK.damaged("it is missing"))?;
-            CHUNK.decode::<Vec<(Place, Item)>>(&chunk)?.into_iter().for_each(|(at, item)| self.put_back(at, item));
+            items(&chunk)?.into_iter().for_each(|(at, item)| self.put_back(at, item));
             state.delete(Scope::Shard, &key)?;
             self.index.chunks.pop_first();
         }

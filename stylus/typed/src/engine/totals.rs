@@ -10,13 +10,14 @@ use std::time::Duration;
 
 use stylus::Timestamp;
 use stylus::key_group::{KEY_GROUPS, KeyGroup};
+use stylus::processor::{Held, See};
 use stylus::reject::Reason;
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
 use stylus_client::limits::RECORD_BYTES;
 
 use super::results::{Cause, Results};
-use super::{Arrival, Encoding, Host, Operator, Parcel, Part, STEP_FUEL, attempt, input, pieces};
+use super::{Arrival, Encoding, Host, Operator, Parcel, Part, STEP_FUEL, attempt, input, pieces, show};
 use crate::error::guard;
 use crate::plan::Spec;
 use crate::{Error, Monoid, Out, Result, Time};
@@ -223,6 +224,19 @@ impl<P: Monoid> Operator for Totals<P> {
             }
         }
         Ok(false)
+    }
+
+    fn show(&self, state: &State, see: &mut See<'_>) -> stylus::Result<()> {
+        show::scan(state, Part::Total, |key, stored| {
+            let (start, key) = key.split_first_chunk().ok_or_else(|| STORED.damaged("a total's key is cut short"))?;
+            let (start, contents) = (Timestamp(i64::from_be_bytes(*start)), pieces::read(stored)?);
+            let total = guard(|| encode(&fold(self.monoid.as_ref(), &contents)?));
+            let total =
+                total.map_or_else(|error| error.to_string().into(), |it| show::value(Encoding::MessagePack, &it));
+            let (start, end) = (show::time(start), show::time(start.plus(self.size)));
+            let value = serde_json::json!({ "window_start": start, "window_end": end, "total": total });
+            see(Held::new("window", show::value(Encoding::MessagePack, key), value))
+        })
     }
 
     fn restore(&mut self, state: &State) -> stylus::Result<()> {

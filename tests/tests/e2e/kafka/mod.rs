@@ -5,4 +5,5 @@ mod cluster;
 mod feeds;
 mod log;
 mod pipelines;
+mod replay;
 mod security;
