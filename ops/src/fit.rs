@@ -20,7 +20,9 @@ pub(crate) async fn pipeline(project: &Project, log: &Link) -> anyhow::Result<()
 
 /// Checks a node and what it reads.
 pub(crate) async fn node(project: &Project, log: &Link, planned: &PlannedNode) -> anyhow::Result<()> {
-    named(project, log, |name| name == planned.node.name || planned.reads.iter().any(|read| read == name)).await
+    // A node's rejects and other outputs have as many partitions as it has shards.
+    let is_read = |name: &str| planned.reads.iter().any(|read| read.split('.').next() == Some(name));
+    named(project, log, |name| name == planned.node.name || is_read(name)).await
 }
 
 /// Warns for as long as a source of `planned` has partitions that no shard reads, as after a Kafka client added some.

@@ -80,6 +80,9 @@ impl Project {
     /// The streams that may be read, by name: sources, and nodes' results, other outputs and rejects.
     pub(crate) fn streams(&self) -> anyhow::Result<Vec<(String, StreamConfig)>> {
         let pipeline = self.pipeline()?;
+        if pipeline.node(name).is_some_and(|planned| planned.sink().is_some()) {
+            return Err(usage(format!("`{name}` is a sink, and has no results; `{name}.rejects` is its only stream")));
+        }
         let mut streams: Vec<_> =
             pipeline.file.sources.iter().map(|it| (it.name.clone(), it.stored().clone())).collect();
         for planned @ PlannedNode { node, .. } in &pipeline.nodes {

@@ -1,12 +1,14 @@
 //! The nodes of a pipeline, planned in the order in which they feed each other.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use stylus::budget::Budget;
 use stylus::drain;
 use stylus::node::{Node, Output};
 use stylus::processor::Processor;
 use stylus::schema::Column;
+use stylus_sinks::Sink;
 use stylus_typed::Registry;
 
 use crate::Error;
@@ -49,10 +51,11 @@ pub struct PlannedNode {
 enum Plan {
     Sql(Box<Query>),
     Code(Job),
+    Sink(Arc<dyn Sink>),
 }
 
 /// Why a node has no plan yet.
-enum Unplanned {
+pub(crate) enum Unplanned {
     /// It reads this stream, whose node must be planned first.
     Waits(String),
     Invalid(Error),
@@ -81,7 +84,7 @@ impl Pipeline {
                     path.pop();
                     continue;
                 }
-                match plan_node(&file, entry, &mut catalog, registry) {
+                match plan_node(&file, entry, &nodes, &mut catalog, registry) {
                     Ok(planned) => nodes.push(planned),
                     Err(Unplanned::Waits(stream)) => {
                         let name = stream.split_once('.').map_or(stream.as_str(), |(node, _)| node);
@@ -112,7 +115,15 @@ impl PlannedNode {
         match &self.plan {
             Plan::Sql(query) => query.processor(&self.node),
             Plan::Code(job) => Ok(job.processor(&self.node)),
+            Plan::Sink(_) => {
+                Err(stylus::Error::Refused(format!("`{}` is a sink, and has no processor", self.node.name)))
+            }
         }
+    }
+
+    /// Where it delivers its records, if it is a sink. Such a node has no processor, state or results.
+    pub fn sink(&self) -> Option<&dyn Sink> {
+        if let Plan::Sink(sink) = &self.plan { Some(sink.as_ref()) } else { None }
     }
 
     /// What it declares under `outputs`, each with the name by which the file knows it.
@@ -126,6 +137,7 @@ impl PlannedNode {
 fn plan_node(
     file: &File,
     entry: &NodeEntry,
+    planned: &[PlannedNode],
     catalog: &mut Catalog,
     registry: &Registry,
 ) -> Result<PlannedNode, Unplanned> {
@@ -152,6 +164,13 @@ fn plan_node(
             let result = query.describe(&mut node).map_err(placed)?;
             let (reads, key, window) = (query.reads(), result.key(), result.window());
             (Plan::Sql(Box::new(query)), reads, vec![result], key, window)
+        }
+        Logic::Sink(sink) => {
+            crate::sink::plan((entry, sink), &mut node, file, planned)?;
+            let reads = sink.inputs.iter().map(|(name, _)| name.clone()).collect();
+            let (budget, plan) = (Budget::new(entry.memory_bytes), Plan::Sink(sink.sink.clone()));
+            let (columns, times, key, window) = Default::default();
+            return Ok(PlannedNode { node, budget, state: None, reads, columns, times, key, window, plan });
         }
         Logic::Code(code) => {
             let reads: Vec<_> = code.inputs.iter().map(|(name, _)| name.clone()).collect();

@@ -7,6 +7,7 @@ mod code;
 mod error;
 pub mod file;
 mod graph;
+mod sink;
 mod sql;
 pub mod suggest;
 

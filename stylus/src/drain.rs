@@ -2,15 +2,17 @@
 //! marks in a stream of their own, where mark `n` is the record at offset `n - 1`.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stylus_client::protocol::{Commit, Guard, PartitionId, Retention, StreamConfig};
+use stylus_client::protocol::{Commit, Fetch, Guard, PartitionId, Retention, StreamConfig};
 
 use crate::log::{self, Log};
 use crate::versioned::Format;
 use crate::{Offset, Result, journal};
 
 pub(crate) const FORMAT: Format = Format { name: "drain mark", version: 1 };
+const LONG_POLL: Duration = Duration::from_secs(20);
 
 /// A pipeline's drains count from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -74,4 +76,30 @@ pub async fn mark_at(
     let guard = Guard::Journal { journal, epoch: claim.epoch, at: claim.extent.end, positions: Vec::new() };
     log.commit(Commit { guard, appends }).await?;
     Ok(DrainNumber(claim.extent.end.0 + 1))
+}
+
+/// Waits until there is a drain after `passed`, and gives the newest.
+pub async fn after(log: &dyn Log, drains: &StreamConfig, passed: DrainNumber) -> Result<DrainNumber> {
+    let marks = PartitionId::new(&drains.name, 0);
+    loop {
+        let end = log::extent(log, &marks).await?.end;
+        if end.0 > passed.0 {
+            return Ok(DrainNumber(end.0));
+        }
+        log.fetch(Fetch { from: marks.clone(), offset: end, max_bytes: 1, wait: LONG_POLL }).await?;
+    }
+}
+
+/// Waits until the shard with this `journal` has passed a drain of `pipeline`, and all that it wrote can be read.
+pub async fn passed(log: &dyn Log, journal: &PartitionId, pipeline: &str, number: DrainNumber) -> Result<()> {
+    let results = journal.stream.strip_suffix(".journal").unwrap_or_default();
+    loop {
+        let extent = log::extent(log, journal).await?;
+        let last = log::last_readable(log, journal, extent).await?;
+        let last = last.map(|value| journal::Entry::decode(&value)).transpose()?;
+        if let Some(last) = last.filter(|it| it.pipeline == pipeline && it.drained(results) >= number) {
+            return log::settle(log, journal, last.number.offset()).await;
+        }
+        log.fetch(Fetch { from: journal.clone(), offset: extent.end, max_bytes: 1, wait: LONG_POLL }).await?;
+    }
 }

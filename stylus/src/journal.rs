@@ -68,6 +68,9 @@ pub struct Entry {
     /// How far the shard's rejects have been fed back.
     #[serde(default)]
     pub retries: Retries,
+    /// What a sink remembers beside its position.
+    #[serde(default)]
+    pub note: Option<bytes::Bytes>,
 }
 
 /// A move that no reading made.
@@ -301,6 +304,7 @@ impl Entry {
             is_carried: false,
             jump: None,
             retries: self.retries.carried(),
+            note: None,
         };
         // A changed definition may have left streams behind.
         next.times.retain(|stream, _| next.step.inputs.contains_key(stream));

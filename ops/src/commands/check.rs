@@ -27,6 +27,10 @@ pub(crate) fn run(project: &Project) -> anyhow::Result<()> {
     for planned in &pipeline.nodes {
         let (name, reads, shards) =
             (&planned.node.name, planned.reads.join(", "), count(planned.node.shards.into(), "shard"));
+        if let Some(sink) = planned.sink() {
+            text += &format!("\nsink {name} <- {reads} ({shards})\n  {sink}\n");
+            continue;
+        }
         let state = if planned.node.layout.is_empty() { "stateless" } else { "stateful" };
         let at = planned.state.as_ref().map(|server| format!(", state at {server}")).unwrap_or_default();
         let semantics = match planned.node.semantics {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use futures::FutureExt;
+use stylus_pipelines::PlannedNode;
 
 use crate::exit::usage;
 use crate::monitor::http::{self, Endpoints};
@@ -35,14 +36,34 @@ pub(crate) async fn run(project: &Project, options: cli::Node) -> anyhow::Result
         () = stop.clone() => return Ok(()),
     }
     let watched = shard.clone();
-    // On a runtime thread, where the log's answers arrive, so that each does not have to wake another.
-    let running = tokio::spawn(shard.run(planned.processor()?, stop.clone()));
+    let running = async {
+        Ok::<_, anyhow::Error>(match planned.sink() {
+            // On this thread, which it may hold up while it encodes and writes.
+            Some(sink) => stylus_sinks::run(shard, sink, stop.clone()).await,
+            // On a runtime thread, where the log's answers arrive, so that each does not have to wake another.
+            None => tokio::spawn(shard.run(planned.processor()?, stop.clone())).await?,
+        })
+    };
     tokio::select! {
         outcome = running => Ok(outcome??),
         fenced = watched.superseded() => Err(fenced.into()),
         never = fit::watch_partitions(project, &log, planned, options.shard) => match never {},
-        () = stop.then(|()| tokio::time::sleep(GRACE)) => {
+        () = stop.clone().then(|()| tokio::time::sleep(GRACE)) => {
             bail!("stopped without a last checkpoint, as the broker, the store or its own code did not answer; nothing is lost")
         }
     }
+}
+
+/// `stylus reset`, for a node that has a position and no state.
+pub(super) async fn reset_sink(project: &Project, planned: &PlannedNode) -> anyhow::Result<()> {
+    connect::with(project, async |log| {
+        fit::node(project, &log, planned).await?;
+        let registry = prometheus::Registry::new();
+        for number in 0..planned.node.shards {
+            stylus_sinks::reset(project.shard(planned, number, log.clone(), &registry)?).await?;
+        }
+        tracing::info!("sink `{}` will go on with what the log still has when it is next started", planned.node.name);
+        Ok(())
+    })
+    .await
 }

@@ -8,6 +8,9 @@ pub(crate) async fn run(project: &Project, options: cli::Reset) -> anyhow::Resul
         return super::rewind::run(project, &options.node, to, options.rewind.yes).await;
     }
     let planned = project.node(&options.node)?;
+    if planned.sink().is_some() {
+        return super::node::reset_sink(project, planned).await;
+    }
     connect::with(project, async |log| {
         fit::node(project, &log, planned).await?;
         let registry = prometheus::Registry::new();

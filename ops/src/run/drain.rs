@@ -2,20 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::time::Duration;
 
-use stylus::drain::{self, DrainNumber};
+use stylus::drain;
 use stylus::journal::Entry;
-use stylus::log;
-use stylus::node::Node;
 use stylus::reject::{Counts, Reason};
-use stylus_client::protocol::Fetch;
 
 use crate::connect::{self, Link};
 use crate::monitor::table;
 use crate::project::Project;
-
-const LONG_POLL: Duration = Duration::from_secs(20);
 
 pub(super) async fn run(project: &Project, log: &Link) -> anyhow::Result<()> {
     let pipeline = project.pipeline()?;
@@ -32,23 +26,10 @@ pub(super) async fn run(project: &Project, log: &Link) -> anyhow::Result<()> {
     for node in pipeline.nodes.iter().map(|planned| &planned.node) {
         log.create_journal(node.journal()).await?;
         for shard in 0..node.shards {
-            wait(log, node, shard, number).await?;
+            drain::passed(log.as_ref(), &node.journal_of(shard), &node.pipeline, number).await?;
         }
     }
     Ok(())
-}
-
-async fn wait(log: &Link, node: &Node, shard: u32, number: DrainNumber) -> anyhow::Result<()> {
-    let journal = node.journal_of(shard);
-    loop {
-        let extent = log::extent(log.as_ref(), &journal).await?;
-        let last =
-            log::last_readable(log.as_ref(), &journal, extent).await?.map(|value| Entry::decode(&value)).transpose()?;
-        if let Some(last) = last.filter(|it| it.pipeline == node.pipeline && it.drained(&node.stream) >= number) {
-            return Ok(log::settle(log.as_ref(), &journal, last.number.offset()).await?);
-        }
-        log.fetch(Fetch { from: journal.clone(), offset: extent.end, max_bytes: 1, wait: LONG_POLL }).await?;
-    }
 }
 
 /// Prints each stream's records and each node's rejects, over all runs on this log.

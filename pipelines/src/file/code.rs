@@ -114,7 +114,7 @@ fn texts(value: Value<'_>) -> Result<Vec<String>, Error> {
     value.items().into_iter().map(Value::text).collect()
 }
 
-fn inputs(value: Value<'_>) -> Result<Vec<(String, Place)>, Error> {
+pub(super) fn inputs(value: Value<'_>) -> Result<Vec<(String, Place)>, Error> {
     let mut inputs: Vec<(String, Place)> = Vec::new();
     for item in value.items() {
         let name = item.text()?;

@@ -3,6 +3,7 @@
 mod code;
 mod format;
 mod kafka;
+mod sink;
 mod start;
 mod stream;
 mod table;
@@ -15,6 +16,7 @@ use std::time::Duration;
 pub(crate) use code::{Code, Described, Language};
 pub use format::{ACCESS_LOG, Format, LINE_COLUMN, Reading};
 pub use kafka::{Kafka, Property};
+pub(crate) use sink::SinkEntry;
 pub use stream::Source;
 pub(crate) use stream::zone;
 use stylus::budget::Budget;
@@ -83,11 +85,15 @@ pub(crate) struct NodeEntry {
 pub(crate) enum Logic {
     Sql(String),
     Code(Box<Code>),
+    Sink(SinkEntry),
 }
 
 impl NodeEntry {
     /// The streams that other nodes can read from it, as the file names them.
     pub(crate) fn writes(&self) -> Vec<String> {
+        if matches!(self.logic, Logic::Sink(_)) {
+            return Vec::new();
+        }
         let others = if let Logic::Code(code) = &self.logic { &code.outputs[1..] } else { &[] };
         others.iter().map(|output| format!("{}.{}", self.name, output.name)).chain([self.name.clone()]).collect()
     }
@@ -163,7 +169,10 @@ impl File {
 }
 
 fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> Result<NodeEntry, Error> {
-    let ways = [&["sql", "sql_file"][..], &code::LANGUAGES].concat();
+    if let Some(what) = table.get("sink") {
+        return sink::node(name, what, table, folder, memory_bytes);
+    }
+    let ways = [&["sql", "sql_file", "sink"][..], &code::LANGUAGES].concat();
     let mut named = table.values().into_iter().filter(|value| ways.contains(&value.key));
     let what = named.next();
     if let (Some(first), Some(second)) = (what, named.next()) {
@@ -185,9 +194,9 @@ fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> 
         }
         Some(what) => (Logic::Code(Box::new(code::read(what, table, folder)?)), what.text_place()),
         None => {
-            return Err(
-                table.error("it needs a query, in `sql` or `sql_file`; or a `processor`, `python` or `command`")
-            );
+            return Err(table.error(
+                "it needs a query, in `sql` or `sql_file`; or a `processor`, `python` or `command`; or a `sink`",
+            ));
         }
     };
     Ok(NodeEntry {

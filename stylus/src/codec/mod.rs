@@ -10,6 +10,7 @@ mod minute;
 mod scan;
 mod shape;
 pub mod timestamp;
+pub mod untimed;
 
 /// On a record whose time is behind its source's watermark, followed by the column's name. The value
 /// is that watermark: microseconds, eight bytes, big-endian.

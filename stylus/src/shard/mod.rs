@@ -13,6 +13,7 @@
 
 mod begin;
 mod cadence;
+pub mod claimed;
 mod cutter;
 mod engine;
 mod gate;

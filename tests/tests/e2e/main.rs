@@ -39,6 +39,7 @@ mod retention;
 mod s3;
 mod salvage;
 mod settings;
+mod sinks;
 mod sources;
 mod state;
 mod supervisor;

@@ -7,3 +7,4 @@ mod log;
 mod pipelines;
 mod replay;
 mod security;
+mod sinks;

@@ -5,6 +5,9 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
+use futures::TryStreamExt;
+use object_store::aws::AmazonS3Builder;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use serde_json::json;
 use stylus_tests::{Pid, Process, installed, wait};
 use tempfile::TempDir;
@@ -61,6 +64,22 @@ impl S3 {
         socket.set_read_timeout(Some(wait::PATIENCE))?;
         socket.write_all(b"PUT /buckets/checkpoints/first HTTP/1.0\r\nHost: filer\r\nContent-Length: 1\r\n\r\n1")?;
         socket.read_to_string(&mut answer).map(|_| answer)
+    }
+
+    /// The name and text of each object under `prefix` in the bucket.
+    pub fn objects(&self, prefix: &str) -> Vec<(String, String)> {
+        #[allow(deprecated, reason = "it is the only provider that is built")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let builder =
+            AmazonS3Builder::new().with_endpoint(format!("http://{}", self.address("s3"))).with_allow_http(true);
+        let builder = builder.with_bucket_name("checkpoints").with_access_key_id(KEY).with_secret_access_key(SECRET);
+        let bucket = &builder.build().unwrap();
+        let read = |object: ObjectMeta| async move {
+            let bytes = bucket.get(&object.location).await?.bytes().await?;
+            Ok((object.location.to_string(), String::from_utf8(bytes.into()).unwrap()))
+        };
+        let objects = bucket.list(Some(&prefix.into())).and_then(read).try_collect();
+        tokio::runtime::Runtime::new().unwrap().block_on(objects).unwrap()
     }
 
     pub fn pid(&self) -> Pid {
