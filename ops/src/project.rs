@@ -80,9 +80,6 @@ impl Project {
     /// The streams that may be read, by name: sources, and nodes' results, other outputs and rejects.
     pub(crate) fn streams(&self) -> anyhow::Result<Vec<(String, StreamConfig)>> {
         let pipeline = self.pipeline()?;
-        if pipeline.node(name).is_some_and(|planned| planned.sink().is_some()) {
-            return Err(usage(format!("`{name}` is a sink, and has no results; `{name}.rejects` is its only stream")));
-        }
         let mut streams: Vec<_> =
             pipeline.file.sources.iter().map(|it| (it.name.clone(), it.stored().clone())).collect();
         for planned @ PlannedNode { node, .. } in &pipeline.nodes {
@@ -94,6 +91,9 @@ impl Project {
 
     /// One of those.
     pub(crate) fn stream(&self, name: &str) -> anyhow::Result<StreamConfig> {
+        if self.pipeline()?.node(name).is_some_and(|planned| planned.sink().is_some()) {
+            return Err(usage(format!("`{name}` is a sink, and has no results; `{name}.rejects` is its only stream")));
+        }
         let streams = self.streams()?;
         let found = streams.iter().find(|(known, _)| known == name).map(|(_, stream)| stream.clone());
         found.ok_or_else(|| self.unknown("stream", name, streams.iter().map(|(name, _)| name.as_str())))
