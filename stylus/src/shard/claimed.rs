@@ -134,8 +134,8 @@ impl Claimed {
 
 impl Metrics {
     /// Notes that a sink has reached its destination, and takes new steps.
-    pub fn connected(&self) {
-        self.set_running();
+    pub fn connected(&self, epoch: Epoch) {
+        self.set_running(epoch);
     }
 
     /// Counts one of a sink's deliveries as an upload, or as one that failed.
