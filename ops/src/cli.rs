@@ -66,6 +66,8 @@ pub(crate) enum Command {
     Retry(crate::commands::retry::Options),
     /// Let a node that refuses to start go on, without its state unless told otherwise; or rewind one
     Reset(Reset),
+    /// Apply the file's `shards` and `partitions`, while the rest of the pipeline runs
+    Rescale(crate::commands::rescale::Rescale),
     /// Stop reporting a removed node's lag, and keeping records for it
     Forget(Forget),
     /// Check every record in the data folder's log, while no broker has it; exits 1 on damage

@@ -64,6 +64,12 @@ impl Data {
         self.lock("run.lock", "another `stylus run`").await
     }
 
+    /// Whether a `stylus run` is using the folder.
+    pub(crate) fn is_running(&self) -> bool {
+        File::open(self.root.join("run.lock"))
+            .is_ok_and(|it| matches!(it.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
     /// Tells client commands that this folder's broker is at `address`, for as long as the lock is held.
     pub(crate) async fn announce(&self, address: SocketAddr) -> anyhow::Result<Lock> {
         let mut lock = self.lock("broker.address", "another broker").await?;

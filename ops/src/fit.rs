@@ -1,9 +1,10 @@
-//! Whether the file still fits the log: `shards` is fixed once it has been used, and `partitions` is the log's.
+//! Whether the file still fits the log: a stream's `partitions` can only grow, and `shards` changes by a rescale.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
-use stylus::log;
+use stylus::node::Node;
+use stylus::{log, rescale};
 use stylus_pipelines::PlannedNode;
 use stylus_pipelines::file::Source;
 
@@ -13,16 +14,14 @@ use crate::project::Project;
 
 const WATCH_EVERY: Duration = Duration::from_secs(20);
 
-/// Checks every stream and node.
+/// Fits every stream to the file.
 pub(crate) async fn pipeline(project: &Project, log: &Link) -> anyhow::Result<()> {
-    named(project, log, |_| true).await
+    grow(project, log, |_| true).await
 }
 
-/// Checks a node and what it reads.
+/// Fits the streams that a node reads to the file.
 pub(crate) async fn node(project: &Project, log: &Link, planned: &PlannedNode) -> anyhow::Result<()> {
-    // A node's rejects and other outputs have as many partitions as it has shards.
-    let is_read = |name: &str| planned.reads.iter().any(|read| read.split('.').next() == Some(name));
-    named(project, log, |name| name == planned.node.name || is_read(name)).await
+    grow(project, log, |name| planned.reads.iter().any(|read| read == name)).await
 }
 
 /// Warns for as long as a source of `planned` has partitions that no shard reads, as after a Kafka client added some.
@@ -41,52 +40,73 @@ pub(crate) async fn watch_partitions(project: &Project, home: &Link, planned: &P
             if found > known {
                 tracing::warn!(
                     "`{name}` has grown to {found} partitions, and only {known} are being read. Set `partitions = \
-                     {found}` and restart the nodes that read it"
+                     {found}` and run `stylus rescale`"
                 );
             }
         }
     }
 }
 
-/// Checks the streams and nodes whose names are wanted.
+/// Checks the streams whose names are wanted, and adds no partitions: the nodes that run would not read them.
 pub(crate) async fn named(project: &Project, log: &Link, is_wanted: impl Fn(&str) -> bool) -> anyhow::Result<()> {
-    let Some(pipeline) = &project.pipeline else { return Ok(()) };
-    let changed = |kind: &str, name: &str, key: &str, was: u32, now: u32, effect: &str| {
-        usage(format!(
-            "{}: {kind} `{name}`: `{key}` has changed from {was} to {now}, but it is fixed once the {kind} has been \
-             used. Set `{key} = {was}` again; or give the {kind} a new name, {effect}",
-            project.file.display()
-        ))
+    let Some((Source { name, stream, .. }, found)) = narrower(project, log, is_wanted).await?.pop() else {
+        return Ok(());
     };
-    // A source with brokers of its own is checked by them, when it is made.
-    let sources = pipeline.file.sources.iter().filter(|it| it.spread.is_none() && is_wanted(&it.name));
-    for Source { name, stream, is_table, .. } in sources {
-        if let Some(found) = log::find(log.as_ref(), &stream.name).await?
-            && found.config.partitions != stream.partitions
-        {
-            let (kind, was) = (if *is_table { "table" } else { "stream" }, found.config.partitions);
-            if was > stream.partitions {
-                return Err(usage(format!(
-                    "{}: {kind} `{name}` has {was} partitions on the broker, and {} here. Set `partitions = {was}`; or \
-                     give the {kind} a new name, under which it starts empty",
-                    project.file.display(),
-                    stream.partitions
-                )));
-            }
-            return Err(changed(kind, name, "partitions", was, stream.partitions, "under which it starts empty"));
-        }
-    }
-    for node in pipeline.nodes.iter().map(|planned| &planned.node).filter(|node| is_wanted(&node.name)) {
-        // A reader may have made the output before the node made its journal.
-        for stream in [node.journal(), node.output()] {
-            if let Some(found) = log::find(log.as_ref(), &stream.name).await?
-                && found.config.owned
-                && found.config.partitions != node.shards
-            {
-                let effect = "to compute it again from the start of its input";
-                return Err(changed("node", &node.name, "shards", found.config.partitions, node.shards, effect));
-            }
-        }
+    Err(usage(format!(
+        "{}: `{name}` has {found} partitions on the broker, and {} here. `stylus rescale` adds the rest, and has the \
+         nodes read them",
+        project.file.display(),
+        stream.partitions
+    )))
+}
+
+/// Checks the streams whose names are wanted, and adds the partitions that the file has gained.
+async fn grow(project: &Project, log: &Link, is_wanted: impl Fn(&str) -> bool) -> anyhow::Result<()> {
+    for (Source { name, stream, .. }, found) in narrower(project, log, is_wanted).await? {
+        log.grow(stream.clone()).await?;
+        tracing::info!("`{name}` has grown from {found} to {} partitions", stream.partitions);
     }
     Ok(())
+}
+
+/// The wanted streams that have fewer partitions than the file says, with how many. One that has more is refused.
+async fn narrower<'a>(
+    project: &'a Project,
+    log: &Link,
+    is_wanted: impl Fn(&str) -> bool,
+) -> anyhow::Result<Vec<(&'a Source, u32)>> {
+    let mut narrower = Vec::new();
+    // A source with brokers of its own is checked by them, when it is made.
+    let sources = project.pipeline.iter().flat_map(|pipeline| &pipeline.file.sources);
+    for source @ Source { name, stream, is_table, .. } in
+        sources.filter(|it| it.spread.is_none() && is_wanted(&it.name))
+    {
+        let found = log::find(log.as_ref(), &stream.name).await?.map_or(stream.partitions, |it| it.config.partitions);
+        if found > stream.partitions {
+            let kind = if *is_table { "table" } else { "stream" };
+            return Err(usage(format!(
+                "{}: {kind} `{name}` has {found} partitions on the broker, and {} here. Set `partitions = {found}`; or \
+                 give the {kind} a new name, under which it starts empty",
+                project.file.display(),
+                stream.partitions
+            )));
+        }
+        narrower.extend((found < stream.partitions).then_some((source, found)));
+    }
+    Ok(narrower)
+}
+
+/// Refuses unless the node's state is held by as many shards as the file gives it.
+pub(crate) async fn shards(project: &Project, log: &Link, planned: &PlannedNode) -> anyhow::Result<()> {
+    let (file, Node { name, shards, .. }) = (project.file.display(), &planned.node);
+    match rescale::standing(log.as_ref(), &planned.node).await?.map(|notice| notice.shards()) {
+        Some(None) => {
+            Err(usage(format!("node `{name}` is in the midst of a rescale; `stylus rescale {name}` finishes it")))
+        }
+        Some(Some(found)) if found != *shards => Err(usage(format!(
+            "{file}: node `{name}`: `shards` has changed from {found} to {shards}. Run `stylus rescale {name}` first, or \
+             set `shards = {found}` again"
+        ))),
+        _ => Ok(()),
+    }
 }

@@ -13,6 +13,7 @@ mod keys;
 mod monitor;
 mod process;
 mod project;
+mod rescale;
 mod run;
 mod transfer;
 
@@ -60,6 +61,7 @@ async fn dispatch(Cli { common, command }: Cli, registry: Registry) -> anyhow::R
         Command::State(options) => commands::state::run(&project.reading(), options).await,
         Command::Retry(options) => commands::retry::run(&project, options).await,
         Command::Reset(options) => commands::reset::run(&project, options).await,
+        Command::Rescale(options) => commands::rescale::run(&project, options).await,
         Command::Forget(options) => commands::forget::run(&project, options).await,
         Command::Verify(options) => commands::verify::run(&project, &options),
     }

@@ -35,6 +35,8 @@ pub(crate) struct Project {
     pub(crate) broker: Option<String>,
     /// Named by a flag.
     pub(crate) store: Option<String>,
+    /// The binary's own processors and functions.
+    pub(crate) registry: stylus_typed::Registry,
 }
 
 impl Project {
@@ -48,7 +50,7 @@ impl Project {
         pipeline.iter().try_for_each(kafka::check)?;
         let data = Data::new(data.unwrap_or_else(|| file.with_file_name(".stylus")));
         let broker = broker.or_else(|| pipeline.as_ref()?.file.broker.clone());
-        Ok(Self { file, pipeline, data, only_reads: false, broker, store })
+        Ok(Self { file, pipeline, data, only_reads: false, broker, store, registry: own.clone() })
     }
 
     pub(crate) fn reading(self) -> Self {

@@ -103,6 +103,13 @@ impl Pipeline {
         self.nodes.iter().find(|planned| planned.node.name == name)
     }
 
+    /// The node called `name`, planned as if the file gave it this many `shards`.
+    pub fn with_shards(&self, name: &str, shards: u32, registry: &Registry) -> Result<Option<PlannedNode>, Error> {
+        let mut file = self.file.clone();
+        file.nodes.iter_mut().filter(|entry| entry.name == name).for_each(|entry| entry.shards = shards);
+        Ok(Self::plan_with(file, registry)?.nodes.into_iter().find(|planned| planned.node.name == name))
+    }
+
     /// The stream of this pipeline's drain marks.
     pub fn drains(&self) -> stylus_client::protocol::StreamConfig {
         drain::stream(&self.file.stream_name(&self.file.name))

@@ -34,6 +34,11 @@ impl Budget {
         Self { fetch_bytes, ..self }
     }
 
+    /// For each of several `shards` that run in one process.
+    pub(crate) fn shared(self, shards: u32) -> Self {
+        Self::new((self.bytes / shards as usize).max(self.bytes.min(Self::LEAST_BYTES)))
+    }
+
     /// Batches fetched and not yet in a step.
     pub(crate) fn fetch_bytes(self) -> usize {
         self.fetch_bytes

@@ -17,7 +17,7 @@ use crate::log::{self, Log};
 use crate::node::Node;
 use crate::reject::{Counts, Retries};
 use crate::versioned::Format;
-use crate::{Epoch, Offset, Result, Timestamp};
+use crate::{Epoch, Offset, Result, Timestamp, time};
 
 const FORMAT: Format = Format { name: "journal entry", version: 1 };
 
@@ -71,6 +71,9 @@ pub struct Entry {
     /// What a sink remembers beside its position.
     #[serde(default)]
     pub note: Option<bytes::Bytes>,
+    /// Where the shard stands among the node's rescales.
+    #[serde(default)]
+    pub scale: Scale,
 }
 
 /// A move that no reading made.
@@ -82,6 +85,17 @@ pub enum Jump {
     Announced,
     /// To the state and the position of an earlier step.
     Back(StepNumber),
+}
+
+/// What readers need to know of a node's rescales. Each rescale writes an entry to every one of its journals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scale {
+    /// The number of rescales so far.
+    pub generation: u32,
+    /// The number of the node's journals, as of the last rescale.
+    pub width: u32,
+    /// The node has no such shard in this generation.
+    pub is_retired: bool,
 }
 
 /// Whatever a step depends on that is not a function of the records and the state.
@@ -112,6 +126,13 @@ pub struct Reading {
     /// The [number](stylus_client::protocol::StreamInfo::number) of the stream that these offsets belong to.
     #[serde(default)]
     pub stream_number: Option<u32>,
+    /// Of another node's output, the partitions that other shards read. Only their marks are followed, so that no
+    /// watermark has to fall when that node's keys or input move between its shards.
+    #[serde(default)]
+    pub others: BTreeMap<u32, Place>,
+    /// The shard has read all that the writer wrote before this generation.
+    #[serde(default)]
+    pub arrived: u32,
 }
 
 /// A step's part of one partition.
@@ -132,6 +153,12 @@ pub struct Place {
     /// Its broker has not answered yet, so the offsets stand for wherever its oldest record is.
     #[serde(default)]
     pub unplaced: bool,
+    /// From the last mark reached.
+    #[serde(default)]
+    pub generation: u32,
+    /// From the last mark reached: nothing is written here, and nothing waits for it.
+    #[serde(default)]
+    pub is_retired: bool,
 }
 
 /// Event time in one input.
@@ -182,6 +209,12 @@ impl Reading {
         stream.replaces(self.stream_number) && self.places.values().any(|place| place.to > Offset(0))
     }
 
+    /// The least watermark of `column` among the marks that have been reached.
+    pub(crate) fn marked(&self, column: &str) -> Timestamp {
+        let live = self.places.values().chain(self.others.values()).filter(|place| !place.is_retired);
+        live.map(|place| time::watermark(&place.watermarks, column)).min().unwrap_or(Timestamp::MIN)
+    }
+
     /// Whether the shard has partitions of the input, and all of them are idle.
     pub(crate) fn is_idle(&self) -> bool {
         !self.places.is_empty() && self.places.values().all(|place| place.idle)
@@ -228,6 +261,10 @@ impl Step {
                     ..earlier.places.get(&partition).cloned().unwrap_or_default()
                 };
             }
+            for (partition, place) in &mut reading.others {
+                *place = earlier.others.get(partition).cloned().unwrap_or_default();
+            }
+            reading.arrived = earlier.arrived;
             (reading.borrowed, reading.drained, reading.draining) = (earlier.borrowed, earlier.drained, false);
         }
         rest
@@ -278,6 +315,32 @@ impl Entry {
         self.marks.get(stream).map(|mark| mark.drained).unwrap_or_default()
     }
 
+    /// Where its commit left a partition that it writes. `ends` are those that a log with gaps gave the entry.
+    pub(crate) fn end(&self, of: &PartitionId, ends: Option<&[Position]>) -> Offset {
+        let end = match ends {
+            Some(ends) => ends.iter().find(|end| end.of == *of).map(|end| &end.offset),
+            None => self.marks.get(&of.stream).and_then(|mark| mark.ends.get(&of.partition)),
+        };
+        end.copied().unwrap_or_default()
+    }
+
+    /// The first offsets that recovery from a checkpoint of this step reads, in the shard that has `journal`.
+    pub(crate) fn holds(&self, node: &Node, journal: &PartitionId) -> Vec<Position> {
+        let (mut holds, mut own) = (self.position().positions(), self.number.offset());
+        for input in &node.inputs {
+            let places = self.position().inputs.get(&input.stream.name).into_iter().flat_map(|it| &it.places);
+            for (&partition, place) in places {
+                match node.writer(input, partition) {
+                    Some(writer) if writer == *journal => own = own.min(place.next_mark),
+                    Some(writer) => holds.push(Position { of: writer, offset: place.next_mark }),
+                    None => {}
+                }
+            }
+        }
+        holds.push(Position { of: journal.clone(), offset: own });
+        holds
+    }
+
     /// Where a shard that starts after this entry goes on reading.
     pub(crate) fn position(&self) -> &Step {
         self.resume.as_ref().unwrap_or(&self.step)
@@ -305,6 +368,7 @@ impl Entry {
             jump: None,
             retries: self.retries.carried(),
             note: None,
+            scale: self.scale,
         };
         // A changed definition may have left streams behind.
         next.times.retain(|stream, _| next.step.inputs.contains_key(stream));

@@ -20,6 +20,7 @@ pub mod log;
 pub mod node;
 pub mod processor;
 pub mod reject;
+pub mod rescale;
 pub mod schema;
 pub mod semantics;
 pub mod shard;

@@ -17,6 +17,9 @@ pub const MAX_SHARDS: u32 = 64;
 /// their columns in the processor's cache.
 pub const SPLIT_BYTES: usize = 1 << 20;
 
+/// What follows the name of a node's stream in that of its [rescales](Node::rescales).
+pub const RESCALES: &str = ".rescales";
+
 /// All that the runtime knows of a node, apart from its processor.
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -99,7 +102,8 @@ pub struct SourceTime {
 /// A stream that a node writes.
 #[derive(Clone, Debug)]
 pub struct Output {
-    /// The stream. It has a partition for each shard, or for each pair if it repartitions.
+    /// The stream. It has a partition for each shard, or for each pair if it repartitions, and keeps them all
+    /// through a rescale to fewer.
     pub stream: StreamConfig,
     /// Its columns.
     pub columns: Vec<Column>,
@@ -118,6 +122,11 @@ impl Node {
     /// The node's journals: one partition for each shard.
     pub fn journal(&self) -> StreamConfig {
         self.owned(".journal", self.shards)
+    }
+
+    /// Where its rescales are recorded. The stream is made by the first, and is never trimmed.
+    pub fn rescales(&self) -> StreamConfig {
+        StreamConfig { retention: Retention::default(), ..self.owned(RESCALES, 1) }
     }
 
     /// On another broker that the node reads from, the journals through which it reports its positions.
@@ -167,20 +176,28 @@ impl Node {
 
     /// The partitions of `input` that `shard` reads, each with the journal of its writer if it has one.
     pub(crate) fn assigned(&self, input: &Input, shard: u32) -> Vec<(PartitionId, Option<PartitionId>)> {
-        let writer = |partition: u32| match &input.origin {
-            Origin::Source(_) | Origin::Table => None,
-            Origin::Node { journal } => Some(PartitionId::new(&journal.name, partition)),
-            Origin::Repartition { .. } => Some(self.journal_of(partition / self.shards)),
+        let is_own = |partition: &u32| match input.origin {
+            Origin::Table => true,
+            Origin::Repartition { .. } => ends_of(*partition).1 == shard,
+            Origin::Source(_) | Origin::Node { .. } => partition % self.shards == shard,
         };
-        (0..input.stream.partitions)
-            .filter(|partition| partition % self.shards == shard || input.is_table())
-            .map(|partition| (PartitionId::new(&input.stream.name, partition), writer(partition)))
-            .collect()
+        let with_writer = |number| (PartitionId::new(&input.stream.name, number), self.writer(input, number));
+        (0..input.stream.partitions).filter(is_own).map(with_writer).collect()
     }
 
-    /// The partition of the repartition stream that carries rows from one shard to another.
+    /// The journal of the shard that writes a partition of `input`, unless that comes from outside.
+    pub(crate) fn writer(&self, input: &Input, partition: u32) -> Option<PartitionId> {
+        match &input.origin {
+            Origin::Source(_) | Origin::Table => None,
+            Origin::Node { journal } => Some(PartitionId::new(&journal.name, partition)),
+            Origin::Repartition { .. } => Some(self.journal_of(ends_of(partition).0)),
+        }
+    }
+
+    /// The partition of the repartition stream that carries rows from one shard to another. The first `n` shards
+    /// use the first `n * n` partitions, so that a rescale gives none of them another writer.
     pub(crate) fn route(&self, from: u32, to: u32) -> u32 {
-        from * self.shards + to
+        if from >= to { from * from + to } else { to * to + to + 1 + from }
     }
 
     /// How the broker should know `shard`.
@@ -207,9 +224,21 @@ impl Node {
     }
 }
 
+/// The shards that write and read a partition of a repartition stream.
+fn ends_of(partition: u32) -> (u32, u32) {
+    let higher = partition.isqrt();
+    let rest = partition - higher * higher;
+    if rest <= higher { (higher, rest) } else { (rest - higher - 1, higher) }
+}
+
 impl Input {
     pub(crate) fn is_table(&self) -> bool {
         matches!(self.origin, Origin::Table)
+    }
+
+    /// Whether another node writes it.
+    pub(crate) fn is_node(&self) -> bool {
+        matches!(self.origin, Origin::Node { .. })
     }
 
     /// The size of the pieces in which it is decoded.

@@ -122,18 +122,15 @@ fn lift(watermarks: &mut Watermarks, column: &str, to: Timestamp) {
     }
 }
 
-/// Raises an input's watermarks to where `reading` leaves them. A shard with none of the input's
-/// partitions will never see a record of it, so it holds nothing back.
+/// Raises an input's watermarks to where `reading` leaves them. A shard with none of a source's
+/// partitions will see no record of it before a rescale, so it holds nothing back.
 fn raise(input: &Input, reading: &Reading, times: &mut InputTimes) {
     for column in &input.times {
         let reached = match &input.origin {
+            Origin::Node { .. } | Origin::Repartition { .. } => reading.marked(column),
             _ if reading.places.is_empty() => Timestamp::MAX,
             Origin::Source(rules) => source_watermark(rules, reading, times),
             Origin::Table => Timestamp::MAX,
-            Origin::Node { .. } | Origin::Repartition { .. } => {
-                let marked = reading.places.values().map(|place| watermark(&place.watermarks, column));
-                marked.min().unwrap_or(Timestamp::MAX)
-            }
         };
         lift(&mut times.watermarks, column, reached);
     }

@@ -58,13 +58,15 @@ pub enum Request {
     Readers,
     /// Answered by [`Response::GroupLags`].
     GroupLags,
+    /// Answered by [`Response::Stream`].
+    Grow(StreamConfig),
 }
 
 impl Request {
     /// Whether it may change the log, so that a lost answer leaves the outcome unknown.
     pub fn writes(&self) -> bool {
         match self {
-            Self::Create(_) | Self::Claim { .. } | Self::Commit { .. } => true,
+            Self::Create(_) | Self::Grow(_) | Self::Claim { .. } | Self::Commit { .. } => true,
             Self::Register(_) | Self::Report(_) | Self::Forget(_) => true,
             Self::Hello { .. } | Self::Stream(_) | Self::Streams | Self::Readers => false,
             Self::GroupLags | Self::Fetch(_) | Self::Cancel | Self::OffsetAt { .. } => false,

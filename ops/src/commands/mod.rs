@@ -12,6 +12,7 @@ pub(crate) mod node;
 mod past;
 pub(crate) mod produce;
 pub(crate) mod replay;
+pub(crate) mod rescale;
 pub(crate) mod reset;
 pub(crate) mod retry;
 pub(crate) mod rewind;

@@ -9,7 +9,7 @@ use stylus_pipelines::PlannedNode;
 use crate::exit::usage;
 use crate::monitor::http::{self, Endpoints};
 use crate::project::Project;
-use crate::{cli, connect, fit, process};
+use crate::{cli, connect, fit, process, rescale};
 
 /// How long a shard that has been told to stop has for its last commit, checkpoint and upload.
 pub(crate) const GRACE: Duration = Duration::from_secs(20);
@@ -27,8 +27,13 @@ pub(crate) async fn run(project: &Project, options: cli::Node) -> anyhow::Result
     let shard = project.shard(planned, options.shard, log.clone(), &registry)?;
     let metrics = shard.metrics.clone();
     http::serve(&options.http, Endpoints::new(move || metrics.is_running()).with_registry(registry)).await?;
+    let fit = async {
+        fit::node(project, &log, planned).await?;
+        // The other shards wait for it.
+        if options.shard == 0 { rescale::carry_out(project, &log, planned).await } else { Ok(()) }
+    };
     tokio::select! {
-        fits = fit::node(project, &log, planned) => fits?,
+        fits = fit => fits?,
         () = stop.clone() => return Ok(()),
     }
     tokio::select! {

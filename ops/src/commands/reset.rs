@@ -13,6 +13,7 @@ pub(crate) async fn run(project: &Project, options: cli::Reset) -> anyhow::Resul
     }
     connect::with(project, async |log| {
         fit::node(project, &log, planned).await?;
+        fit::shards(project, &log, planned).await?;
         let registry = prometheus::Registry::new();
         let shard = |number| Ok((project.shard(planned, number, log.clone(), &registry)?, planned.processor()?));
         let shards = (0..planned.node.shards).map(shard).collect::<anyhow::Result<_>>()?;

@@ -25,6 +25,7 @@ pub(super) async fn run(project: &Project, log: &Link) -> anyhow::Result<()> {
     let number = drain::mark_at(log.as_ref(), &pipeline.drains(), ends).await?;
     for node in pipeline.nodes.iter().map(|planned| &planned.node) {
         log.create_journal(node.journal()).await?;
+        stylus::rescale::wait(log.as_ref(), node).await?;
         for shard in 0..node.shards {
             drain::passed(log.as_ref(), &node.journal_of(shard), &node.pipeline, number).await?;
         }
@@ -44,7 +45,8 @@ pub(super) async fn summarise(project: &Project, log: &Link) -> anyhow::Result<(
     }
     for node in pipeline.nodes.iter().map(|planned| &planned.node) {
         let (mut rejects, mut records) = (Counts::default(), 0);
-        for shard in 0..node.shards {
+        // Shards that a rescale has retired count too.
+        for shard in 0..log.stream(&node.journal().name).await?.config.partitions {
             let entry = Entry::last(log.as_ref(), &node.journal_of(shard)).await?.unwrap_or_default();
             Reason::ALL.into_iter().for_each(|reason| rejects.add(reason, entry.rejects.get(reason)));
             records += entry.marks.get(&node.stream).and_then(|mark| mark.ends.get(&shard)).map_or(0, |end| end.0);

@@ -3,6 +3,7 @@
 
 mod drain;
 mod files;
+mod shards;
 mod supervisor;
 
 use std::ffi::OsString;
@@ -12,7 +13,8 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use files::Files;
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
+use shards::Shards;
 use supervisor::{Child, Supervisor};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -52,29 +54,23 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
     let endpoints = endpoints.with_sources(connect::kafka_sources(project, None)?);
     http::serve(&options.http, endpoints.with_shards(move || Some(scraped.clone()), Some(pipeline.file.name.clone())))
         .await?;
+    let mut shards = Shards::new(project, &log, &address)?;
     let early_end = tokio::select! {
         error = supervisor.gave_up() => Some(Err(error)),
-        checked = check_against_log(project, &options, &log) => checked.err().map(Err),
+        checked = check_against_log(project, &options, &log).and_then(|()| shards.catch_up()) => checked.err().map(Err),
         () = &mut signal => Some(interrupted(options.drain)),
     };
     if let Some(outcome) = early_end {
         supervisor.stop_broker().await;
         return outcome;
     }
-    for node in pipeline.nodes.iter().map(|planned| &planned.node) {
-        for shard in 0..node.shards {
-            let mut arguments =
-                arguments(project, &["node", &node.name, "--shard", &shard.to_string(), "--broker", &address]);
-            arguments.extend(project.store.iter().flat_map(|store| ["--store".into(), store.into()]));
-            supervisor.start(Child::Shard { node: node.name.clone(), shard }, arguments)?;
-        }
-    }
+    shards.start(&mut supervisor)?;
     has_started.store(true, Ordering::Relaxed);
 
     let (complete_outputs, completing) = tokio::sync::oneshot::channel::<()>();
     let mut outputs = files.write(project, &log, completing.map(drop).shared())?;
     let ending = tokio::select! {
-        error = supervisor.gave_up() => Err(error),
+        error = shards.keep(&mut supervisor) => Err(error),
         Some(ended) = outputs.join_next() => ended.context("an output stopped").flatten().map(|()| None),
         ended = work(project, &files, &log, options.drain) => ended.map(Some),
         () = signal => Ok(None),

@@ -1,5 +1,6 @@
 //! The child processes of `run`. Each is restarted alone, with back-off.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
@@ -10,7 +11,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use futures::FutureExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use prometheus::{IntCounter, IntCounterVec, Opts, Registry};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::sync::watch;
@@ -46,10 +49,12 @@ pub(super) struct Supervisor {
     /// The number of children that are not running.
     down: Arc<AtomicUsize>,
     broker: Group,
-    shards: Group,
+    /// By node.
+    shards: BTreeMap<String, Group>,
 }
 
 /// Children that are stopped together.
+#[derive(Default)]
 struct Group {
     tasks: JoinSet<anyhow::Result<()>>,
     stop: watch::Sender<bool>,
@@ -73,14 +78,22 @@ impl Supervisor {
         )?;
         registry.register(Box::new(restarts.clone()))?;
         let program = std::env::current_exe().context("cannot find this program's file")?;
-        let group = || Group { tasks: JoinSet::new(), stop: watch::Sender::new(false) };
-        Ok(Self { program, may_give_up, restarts, down: Arc::default(), broker: group(), shards: group() })
+        Ok(Self {
+            program,
+            may_give_up,
+            restarts,
+            down: Arc::default(),
+            broker: Group::default(),
+            shards: BTreeMap::new(),
+        })
     }
 
     pub(super) fn start(&mut self, child: Child, arguments: Vec<OsString>) -> anyhow::Result<()> {
         let (group, labels) = match &child {
             Child::Broker(_) => (&mut self.broker, [String::new(), String::new()]),
-            Child::Shard { node, shard } => (&mut self.shards, [node.clone(), shard.to_string()]),
+            Child::Shard { node, shard } => {
+                (self.shards.entry(node.clone()).or_default(), [node.clone(), shard.to_string()])
+            }
         };
         self.down.fetch_add(1, Ordering::Relaxed);
         let supervised = Supervised {
@@ -104,16 +117,26 @@ impl Supervisor {
 
     /// Resolves if a child cannot be kept running.
     pub(super) async fn gave_up(&mut self) -> anyhow::Error {
-        tokio::select! {
-            Some(Ok(Err(error))) = self.broker.tasks.join_next() => error,
-            Some(Ok(Err(error))) = self.shards.tasks.join_next() => error,
-            else => std::future::pending().await,
+        let groups = self.shards.values_mut().chain([&mut self.broker]);
+        let mut ends: FuturesUnordered<_> = groups.map(|group| group.tasks.join_next()).collect();
+        while let Some(end) = ends.next().await {
+            if let Some(Ok(Err(error))) = end {
+                return error;
+            }
         }
+        std::future::pending().await
     }
 
     /// Each checkpoints and uploads before it ends, for which the broker is kept running.
     pub(super) async fn stop_shards(&mut self) {
-        self.shards.stop().await;
+        join_all(self.shards.values_mut().map(Group::stop)).await;
+    }
+
+    /// The same for the shards of one node, which can then be started again.
+    pub(super) async fn stop_node(&mut self, node: &str) {
+        if let Some(mut group) = self.shards.remove(node) {
+            group.stop().await;
+        }
     }
 
     pub(super) async fn stop_broker(&mut self) {
@@ -159,6 +182,7 @@ impl Supervised {
             pause = pause.min(if has_failed { LONGEST_PAUSE_AFTER_FAILURE } else { LONGEST_PAUSE_AFTER_KILL });
             tracing::warn!("{name} ended ({status}); restarting it in {}", humantime::format_duration(pause));
             if tokio::time::timeout(pause, stop.wait_for(|stop| *stop)).await.is_ok() {
+                self.down.fetch_sub(1, Ordering::Relaxed);
                 return Ok(());
             }
             pause *= 2;

@@ -93,7 +93,7 @@ impl Mirror {
         let (log_id, name) = (log.id().await?, stream.config.name);
         let opened = block_in_place(|| open(&path, &name, log_id, &data));
         let (file, note_path, offsets) = opened.with_context(|| format!("cannot write to {}", path.display()))?;
-        let offsets = offsets.filter(|offsets| offsets.len() == stream.partitions.len());
+        let offsets = offsets.filter(|offsets| offsets.len() <= stream.partitions.len());
         let offsets = offsets.unwrap_or_else(|| stream.partitions.iter().map(|extent| extent.start).collect());
         Ok(Self {
             tail: Tail::new(log.clone(), name.clone(), offsets),

@@ -3,6 +3,7 @@
 mod bar;
 pub(crate) mod grid;
 pub(crate) mod journal;
+mod layout;
 pub(crate) mod load;
 pub(crate) mod mirror;
 pub(crate) mod origin;

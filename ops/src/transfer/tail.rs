@@ -1,14 +1,18 @@
 //! A stream as JSON Lines, from an offset in each partition.
+//!
+//! A rescale moves keys between partitions, so all that a node wrote before one comes before all that it wrote after.
 
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::FuturesUnordered;
 use stylus::Offset;
 use stylus_client::Error;
 use stylus_client::protocol::{Fetch, Fetched, PartitionId, StreamInfo};
+use tokio::sync::watch;
 
+use super::layout::Layout;
 use crate::connect::Link;
 
 const LONG_POLL: Duration = Duration::from_secs(20);
@@ -21,12 +25,15 @@ pub(crate) struct Tail {
     log: Link,
     stream: String,
     offsets: Vec<Offset>,
+    layout: Option<Layout>,
+    /// While it follows the stream.
+    layouts: Option<watch::Receiver<Option<Layout>>>,
     polls: FuturesUnordered<BoxFuture<'static, (usize, Result<Fetched, Error>)>>,
 }
 
 impl Tail {
     pub(crate) fn new(log: Link, stream: String, offsets: Vec<Offset>) -> Self {
-        Self { log, stream, offsets, polls: FuturesUnordered::new() }
+        Self { log, stream, offsets, layout: None, layouts: None, polls: FuturesUnordered::new() }
     }
 
     /// The next offset in each partition.
@@ -36,10 +43,24 @@ impl Tail {
 
     /// More lines, one partition after another, until the ends in `stream` are reached.
     pub(crate) async fn read_before(&mut self, stream: &StreamInfo) -> anyhow::Result<Option<Vec<u8>>> {
+        // A follower may not have looked since the last rescale.
+        if self.layouts.take().is_some() || self.layout.is_none() {
+            self.polls.clear();
+            self.learn(Layout::of(&self.log, stream).await?);
+        }
+        self.read_to(stream.partitions.iter().map(|extent| extent.end).collect()).await
+    }
+
+    /// More lines from before the next border, or else from before `ends`.
+    async fn read_to(&mut self, ends: Vec<Offset>) -> anyhow::Result<Option<Vec<u8>>> {
+        let behind = |ends: &Vec<Offset>| {
+            let partition = self.offsets.iter().zip(ends).position(|(offset, end)| offset < end)?;
+            Some((partition, ends[partition]))
+        };
+        let borders = self.layout.iter().flat_map(|layout| &layout.borders);
+        let Some((partition, end)) = borders.chain([&ends]).find_map(behind) else { return Ok(None) };
         self.polls.clear();
-        let behind = self.offsets.iter().zip(&stream.partitions).position(|(offset, extent)| *offset < extent.end);
-        let Some(partition) = behind else { return Ok(None) };
-        self.read_partition(partition, stream.partitions[partition].end, FETCH_BYTES).await.map(Some)
+        self.read_partition(partition, end, FETCH_BYTES).await.map(Some)
     }
 
     /// One fetch's lines before `end`, of a partition that has reached it.
@@ -56,12 +77,35 @@ impl Tail {
         self.lines(partition, fetched, end)
     }
 
+    /// Takes on the partitions that the stream has gained, and the rescales of its node.
+    fn learn(&mut self, layout: Layout) {
+        if self.offsets.len() < layout.partitions {
+            self.offsets.resize(layout.partitions, Offset(0));
+            self.polls.clear();
+        }
+        self.layout = Some(layout);
+    }
+
     /// Lines from whichever partition has some first. There may be none.
     pub(crate) async fn wait(&mut self) -> anyhow::Result<Vec<u8>> {
+        if self.layout.is_none() {
+            self.learn(Layout::of(&self.log, &self.log.stream(&self.stream).await?).await?);
+        }
+        let layouts = self.layouts.get_or_insert_with(|| Layout::follow(self.log.clone(), self.stream.clone()));
+        let newest = layouts.borrow_and_update().clone();
+        newest.into_iter().for_each(|layout| self.learn(layout));
+        if let Some(lines) = self.read_to(Vec::new()).await? {
+            return Ok(lines);
+        }
         if self.polls.is_empty() {
             (0..self.offsets.len()).for_each(|partition| self.poll(partition));
         }
-        let Some((partition, fetched)) = self.polls.next().await else { return Ok(Vec::new()) };
+        let next = tokio::select! {
+            biased;
+            Some(Ok(())) = OptionFuture::from(self.layouts.as_mut().map(watch::Receiver::changed)) => None,
+            next = self.polls.next() => next,
+        };
+        let Some((partition, fetched)) = next else { return Ok(Vec::new()) };
         let lines = self.lines(partition, fetched, Offset(u64::MAX))?;
         self.poll(partition);
         Ok(lines)

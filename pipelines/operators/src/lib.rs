@@ -20,7 +20,7 @@ pub mod window;
 use datafusion_common::DataFusionError;
 use rows::Rows;
 use stylus::node::Output;
-use stylus::processor::{Advance, Context, InputTime, Processor, Records, See};
+use stylus::processor::{Advance, Context, Heir, InputTime, Processor, Records, See};
 use stylus::state::State;
 use stylus::{Result, Timestamp};
 pub use tree::{Operator, Tree};
@@ -86,6 +86,10 @@ impl Processor for SqlProcessor {
 
     fn memory_bytes(&self) -> usize {
         self.tree.memory_bytes()
+    }
+
+    fn heir(&mut self) -> Option<&mut dyn Heir> {
+        Some(&mut self.tree)
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion_physical_expr::PhysicalExpr;
 use stylus::node::Input;
-use stylus::processor::{Advance, Context, InputTime, Records, See};
+use stylus::processor::{Advance, Context, Estate, Heir, InputTime, Records, See};
 use stylus::state::State;
 use stylus::{Result, Timestamp};
 
@@ -56,6 +56,17 @@ impl Operator {
             Self::Lookup(lookup) => all.iter().map(|rows| lookup.join(rows, context)).collect(),
             Self::Keyed(stage) => stage.push(side, all, context).map(|()| Vec::new()),
         }
+    }
+}
+
+impl Heir for Tree {
+    fn inherit(&mut self, estate: &Estate<'_>, state: &mut State) -> Result<()> {
+        match &mut self.operator {
+            Operator::Keyed(stage) => stage.inherit(estate, state)?,
+            Operator::Lookup(lookup) => lookup.inherit(estate, state)?,
+            Operator::Scan { .. } | Operator::Map(_) | Operator::Union => {}
+        }
+        self.below.iter_mut().try_for_each(|tree| tree.inherit(estate, state))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::error::Place;
 /// The keys that say what such a node runs.
 pub(super) const LANGUAGES: [&str; 3] = ["processor", "python", "command"];
 /// The node's own streams have these after its name.
-const RESERVED: [&str; 3] = ["rejects", "journal", "repartition-1"];
+const RESERVED: [&str; 4] = ["rejects", "journal", "rescales", "repartition-1"];
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_BATCH: Batch = Batch { records: 4096, bytes: 1 << 20 };
 const MOST_BATCH_RECORDS: u32 = 8192;

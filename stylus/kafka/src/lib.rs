@@ -78,6 +78,10 @@ impl Log for Kafka {
         self.0.create(stream, true).await
     }
 
+    async fn grow(&self, stream: StreamConfig) -> Result<StreamInfo, Error> {
+        self.0.cluster.patiently(|| self.0.grow(&stream)).await
+    }
+
     async fn stream(&self, name: &str) -> Result<StreamInfo, Error> {
         self.0.cluster.patiently(|| self.0.stream(name)).await
     }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use rdkafka::admin::{AlterConfig, ConfigEntry, ConfigSource, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{
+    AlterConfig, ConfigEntry, ConfigSource, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use serde::{Deserialize, Serialize};
 use stylus::versioned::Format;
@@ -99,7 +101,7 @@ impl Shared {
             self.make_topic(name, *partitions, topic.configs()).await?;
             return self.list(topic, Some(self.cluster.topic_id(name).await?)).await;
         };
-        if found != *partitions {
+        if found != *partitions && !owned {
             return Err(Fault::refused(format!("the topic `{name}` has {found} partitions, not {partitions}")));
         }
         let ids: Vec<_> = (0..found).map(|partition| PartitionId::new(name, partition)).collect();
@@ -127,6 +129,35 @@ impl Shared {
         }
         self.reconfigure(name, topic.configs()).await?;
         self.list(topic, Some(id)).await
+    }
+
+    pub(crate) async fn grow(&self, wanted: &StreamConfig) -> Attempt<StreamInfo> {
+        let StreamConfig { name, partitions, .. } = wanted;
+        let mut stream = self.stream(name).await?;
+        if stream.config.partitions >= *partitions {
+            return Ok(stream);
+        }
+        let listed = self.listed(name, self.cluster.topic_id(name).await?).await?;
+        if listed.is_none_or(|listed| listed.config.owned != wanted.owned) {
+            return Err(Fault::refused(format!(
+                "the topic `{name}` has {} partitions, not {partitions}, and is not this pipeline's to change. Add them \
+                 with Kafka's own tools",
+                stream.config.partitions
+            )));
+        }
+        let ((admin, options), doing) = (self.cluster.admin()?, format!("add partitions to the topic `{name}`"));
+        let more = NewPartitions::new(name, *partitions as usize);
+        match admin.create_partitions([&more], &options).await.map_err(|error| Fault::of(&doing, &error))?.pop() {
+            // The second is the answer to a repeat.
+            Some(Ok(_) | Err((_, Code::InvalidPartitions))) => {}
+            Some(Err((_, code))) => return Err(Fault::of_code(&doing, code)),
+            None => return Err(Fault::of_code(&doing, Code::BadMessage)),
+        }
+        stream = self.stream(name).await?;
+        if stream.config.partitions < *partitions {
+            return Err(Fault::Passing(format!("the new partitions of `{name}` are not there yet")));
+        }
+        Ok(stream)
     }
 
     async fn list(&self, topic: &Topic, id: Option<u32>) -> Attempt<()> {
@@ -203,12 +234,18 @@ impl Shared {
 
     pub(crate) async fn topic_of(&self, of: &PartitionId) -> Attempt<Topic> {
         let has_it = |topic: &Topic| of.partition < topic.config.partitions;
-        match Some(self.topic(&of.stream).await?).filter(has_it) {
-            Some(topic) => Ok(topic),
-            None => Some(self.look_up(&of.stream).await?)
-                .filter(has_it)
-                .ok_or_else(|| Fault::refused(format!("{of} does not exist"))),
+        if let Some(topic) = Some(self.topic(&of.stream).await?).filter(has_it) {
+            return Ok(topic);
         }
+        for _ in 0..LOOKS {
+            match self.look_up(&of.stream).await? {
+                topic if has_it(&topic) => return Ok(topic),
+                // A rescale may just have added it.
+                topic if topic.config.owned => tokio::time::sleep(LOOK_EVERY).await,
+                _ => break,
+            }
+        }
+        Err(Fault::refused(format!("{of} does not exist")))
     }
 
     async fn look_up(&self, name: &str) -> Attempt<Topic> {

@@ -113,6 +113,10 @@ impl Log for Brokers {
         self.home.create_journal(stream).await
     }
 
+    async fn grow(&self, stream: StreamConfig) -> Result<StreamInfo, Error> {
+        self.home.grow(stream).await
+    }
+
     fn least_step(&self) -> Duration {
         self.home.least_step()
     }

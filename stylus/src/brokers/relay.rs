@@ -69,7 +69,9 @@ impl Relay {
     async fn tell(&self, reader: &Reader, news: &mut watch::Receiver<News>) -> Result<(), Error> {
         let journal = &reader.journal;
         self.log.register(reader.clone()).await?;
-        self.log.create_journal(self.journals.clone()).await?;
+        if self.log.create_journal(self.journals.clone()).await?.config.partitions < self.journals.partitions {
+            self.log.grow(self.journals.clone()).await?;
+        }
         let claim = self.log.claim(journal.clone()).await?;
         let (epoch, mut at, mut before) = (claim.epoch, claim.extent.end, News::default());
         loop {

@@ -29,11 +29,15 @@ pub const ENDS: Format = Format { name: "list of ends", version: 1 };
 pub trait Log: Send + Sync + 'static {
     /// Identifies this log among all others.
     async fn id(&self) -> Result<LogId, Error>;
-    /// Makes a stream unless it exists.
+    /// Makes a stream unless it exists. An owned one that exists keeps the partitions that it has.
     async fn create(&self, stream: StreamConfig) -> Result<StreamInfo, Error>;
     /// The same, for an owned stream whose partitions will be claimed.
     async fn create_journal(&self, stream: StreamConfig) -> Result<StreamInfo, Error> {
         self.create(stream).await
+    }
+    /// Adds partitions to a stream, unless it has as many as `stream` already.
+    async fn grow(&self, stream: StreamConfig) -> Result<StreamInfo, Error> {
+        Err(Error::Refused(format!("this log cannot add partitions to `{}`", stream.name)))
     }
     /// A stream as it stands.
     async fn stream(&self, name: &str) -> Result<StreamInfo, Error>;
@@ -66,6 +70,9 @@ impl Log for Client {
     }
     async fn create(&self, stream: StreamConfig) -> Result<StreamInfo, Error> {
         Client::create(self, stream).await
+    }
+    async fn grow(&self, stream: StreamConfig) -> Result<StreamInfo, Error> {
+        Client::grow(self, stream).await
     }
     async fn stream(&self, name: &str) -> Result<StreamInfo, Error> {
         Client::stream(self, name).await

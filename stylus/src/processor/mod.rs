@@ -1,6 +1,7 @@
 //! What a node's logic implements, and what the runtime hands it.
 
 mod context;
+mod heir;
 mod held;
 pub(crate) mod outbox;
 mod record;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 pub use context::{Context, Lineage};
+pub use heir::{Estate, Heir};
 pub use held::{Held, See};
 
 use crate::budget::StepLimit;
@@ -52,6 +54,11 @@ pub trait Processor: Send + 'static {
     /// For a processor that keeps nothing, and whose calls may have effects of their own. Its steps are held to this
     /// much input, and recovery repeats none that was committed.
     fn commits_every(&self) -> Option<StepLimit> {
+        None
+    }
+
+    /// How it takes over the keys of other shards. Without that, the node's number of shards cannot change.
+    fn heir(&mut self) -> Option<&mut dyn Heir> {
         None
     }
 }

@@ -1,14 +1,14 @@
 //! Fetches ahead of processing, within a byte budget, and hands on a step whenever it would not just wait in a queue.
 //! Every partition has a long poll of its own, so one that is slow or empty delays no other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::future::{BoxFuture, try_join_all};
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use stylus_client::limits::BATCH_TARGET_BYTES;
-use stylus_client::protocol::{Fetch, Fetched, PartitionId};
+use stylus_client::protocol::{Extent, Fetch, Fetched, PartitionId};
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
@@ -17,13 +17,15 @@ use super::engine::Cut;
 use super::lane::Lane;
 use super::{Owner, Shard};
 use crate::drain::Drain;
-use crate::journal::{Entry, Place, StepNumber};
-use crate::node::Origin;
+use crate::journal::{Entry, Place, Reading, Scale, StepNumber};
+use crate::node::{Node, Origin};
 use crate::{Offset, Result, Timestamp, log, time};
 
 const LONG_POLL: Duration = Duration::from_secs(20);
 /// How often a shard whose partitions are all idle looks at the other shards' watermarks.
 const BORROW_EVERY: Duration = Duration::from_secs(1);
+/// How often a shard that has arrived at a writer's rescale looks whether the other shards have.
+const GATHER_EVERY: Duration = Duration::from_millis(50);
 /// A lane whose fetch has taken this long no longer pauses the lanes that are ahead of it.
 const STALL: Duration = Duration::from_secs(1);
 /// No partition is idle this soon after a start, as its producers may be starting too.
@@ -40,16 +42,26 @@ enum Want {
     Drain,
     /// For an input.
     Borrowed(usize),
+    /// For an input.
+    Gathered(usize),
+    Registered,
 }
 
 enum Arrival {
     /// From the offset given.
     Fetched(Offset, Result<Fetched, stylus_client::Error>),
     Borrowed(Result<Option<Timestamp>>),
+    /// At this generation.
+    Gathered(Result<u32>),
+    Registered(Result<(), stylus_client::Error>),
 }
 
 struct Intake<'a> {
     shard: &'a Shard,
+    /// With the partitions that its inputs are now known to have.
+    node: Node,
+    /// The broker has not been told of some of them.
+    has_grown: bool,
     cutter: Cutter,
     /// How long the next poll of each lane may wait: no longer than it takes to become idle.
     waits: Vec<Duration>,
@@ -77,12 +89,25 @@ pub(super) async fn run(
     let lanes = lanes(shard, last).await?;
     let waits = vec![Duration::ZERO; lanes.len()];
     let mut cutter = Cutter::new(shard.node.clone(), shard.budget, lanes, last.position());
+    cutter.last_drain = owner.last_drain;
     for (input, stream) in shard.sources().await? {
         cutter.learn_stream_number(input, stream.number);
     }
     let (under_way, arrivals) = (BTreeMap::new(), FuturesUnordered::new());
     let (holes, drains_from) = Default::default();
-    let mut intake = Intake { shard, cutter, waits, started: Instant::now(), holes, drains_from, under_way, arrivals };
+    let (node, has_grown) = (Node::clone(&shard.node), false);
+    let mut intake = Intake {
+        shard,
+        node,
+        has_grown,
+        cutter,
+        waits,
+        started: Instant::now(),
+        holes,
+        drains_from,
+        under_way,
+        arrivals,
+    };
     let mut stop = std::pin::pin!(stop);
     let mut may_cut = false;
     // Set while the log's least time between steps has not passed.
@@ -131,24 +156,42 @@ pub(super) async fn run(
     }
 }
 
-/// The shard's partitions, each where the journal left it or else at its oldest record.
+/// The shard's partitions, each where the journal left it or else at its oldest record; and the others of each node
+/// that it reads.
 async fn lanes(shard: &Shard, last: &Entry) -> Result<Vec<Lane>> {
     let inputs = try_join_all(shard.node.inputs.iter().map(|input| shard.partitions(input))).await?;
     let mut lanes = Vec::new();
     for (index, partitions) in inputs.into_iter().enumerate() {
-        for (id, writer, extent) in partitions {
-            let place = last.position().place(&id).cloned().unwrap_or_else(|| Place::at_start(extent));
-            let mut lane = Lane::new(index, id, writer, shard.node.inputs[index].is_table(), place);
+        let input = &shard.node.inputs[index];
+        let (reading, is_node) = (last.position().inputs.get(&input.stream.name), input.is_node());
+        for (id, _, extent) in partitions {
+            // The writer has added it since, so all of it is owed.
+            let extent_to_start = extent.map(|it| if is_node && reading.is_some() { Extent::default() } else { it });
+            let place = last.position().place(&id).cloned().unwrap_or_else(|| Place::at_start(extent_to_start));
+            let mut lane = lane(shard, index, id.partition, place);
             lane.learn_end(extent.unwrap_or_default().end);
             lanes.push(lane);
+        }
+        for partition in (0..input.stream.partitions).filter(|it| is_node && it % shard.node.shards != shard.number) {
+            let place = reading.and_then(|reading| reading.others.get(&partition));
+            lanes.push(lane(shard, index, partition, place.cloned().unwrap_or_default()));
         }
     }
     Ok(lanes)
 }
 
+fn lane(shard: &Shard, index: usize, partition: u32, place: Place) -> Lane {
+    let (node, input) = (&shard.node, &shard.node.inputs[index]);
+    let id = PartitionId::new(&input.stream.name, partition);
+    let mut lane = Lane::new(index, id, node.writer(input, partition), input.is_table(), place);
+    lane.is_own = !input.is_node() || partition % node.shards == shard.number;
+    lane
+}
+
 impl<'a> Intake<'a> {
     fn lane_bytes(&self) -> usize {
-        (self.shard.budget.fetch_bytes() / self.cutter.lanes.len().max(1)).max(1)
+        let own = self.cutter.lanes.iter().filter(|lane| lane.is_own).count();
+        (self.shard.budget.fetch_bytes() / own.max(1)).max(1)
     }
 
     /// Whether waiting would hold up fetching, or could not make the next step larger.
@@ -188,20 +231,43 @@ impl<'a> Intake<'a> {
             let (from, offset) = (PartitionId::new(&self.shard.node.drains.name, 0), self.cutter.drain_number().0 - 1);
             self.fetch(Want::Drain, Fetch { from, offset: Offset(offset).max(self.drains_from), max_bytes: 1, wait });
         }
-        for input in 0..self.shard.node.inputs.len() {
-            if self.cutter.must_borrow(input) && !self.under_way.contains_key(&Want::Borrowed(input)) {
-                self.under_way.insert(Want::Borrowed(input), Instant::now());
-                let shard = self.shard;
-                let borrow = async move { (Want::Borrowed(input), Arrival::Borrowed(borrow(shard, input).await)) };
-                self.arrivals.push(Box::pin(borrow));
+        let shard = self.shard;
+        for input in 0..shard.node.inputs.len() {
+            if self.cutter.must_borrow(input) {
+                self.wait_for(Want::Borrowed(input), borrow(shard, input).map(Arrival::Borrowed));
             }
+            if let Some(generation) = self.cutter.must_gather(input) {
+                self.wait_for(Want::Gathered(input), gather(shard, input, generation).map(Arrival::Gathered));
+            }
+        }
+        if !self.under_way.contains_key(&Want::Registered) && std::mem::take(&mut self.has_grown) {
+            self.wait_for(
+                Want::Registered,
+                shard.log.register(self.node.reader(shard.number)).map(Arrival::Registered),
+            );
+        }
+    }
+
+    /// Unless that is under way already.
+    fn wait_for(&mut self, want: Want, arrival: impl Future<Output = Arrival> + Send + 'a) {
+        if let btree_map::Entry::Vacant(place) = self.under_way.entry(want) {
+            place.insert(Instant::now());
+            self.arrivals.push(Box::pin(arrival.map(move |arrival| (want, arrival))));
+        }
+    }
+
+    /// Adds a lane for each partition that the writer of `input` has gained.
+    fn widen(&mut self, input: usize, width: u32) {
+        for partition in self.node.inputs[input].stream.partitions..width {
+            self.cutter.add_lane(lane(self.shard, input, partition, Place::default()));
+            self.waits.push(Duration::ZERO);
+            (self.node.inputs[input].stream.partitions, self.has_grown) = (width, true);
         }
     }
 
     fn fetch(&mut self, want: Want, fetch: Fetch) {
         let log: &'a dyn log::Log = self.shard.log.as_ref();
-        self.under_way.insert(want, Instant::now());
-        self.arrivals.push(Box::pin(async move { (want, Arrival::Fetched(fetch.offset, log.fetch(fetch).await)) }));
+        self.wait_for(want, async move { Arrival::Fetched(fetch.offset, log.fetch(fetch).await) });
     }
 
     /// Learns where the lanes in doubt end. What arrives meanwhile may be newer than the answer, so it is
@@ -254,7 +320,7 @@ impl<'a> Intake<'a> {
             (want, Arrival::Fetched(_, Err(lost @ stylus_client::Error::Lost { end, .. }))) => match want {
                 Want::Batches(lane) => drop(self.holes.insert(lane, lost)),
                 Want::Marks(lane) => self.cutter.lanes[lane].skip_marks(end),
-                Want::Drain | Want::Borrowed(_) => self.drains_from = end,
+                _ => self.drains_from = end,
             },
             (Want::Batches(lane), Arrival::Fetched(offset, fetched)) => self.receive_batches(lane, offset, fetched?),
             (Want::Marks(lane), Arrival::Fetched(_, Err(stylus_client::Error::Expired { start, .. }))) => {
@@ -266,7 +332,12 @@ impl<'a> Intake<'a> {
                 for batch in fetched.batches {
                     for record in batch.records() {
                         let record = record?;
-                        let (entry, ends) = (Entry::decode(record.value)?, log::ends(&record)?);
+                        let (mut entry, ends) = (Entry::decode(record.value)?, log::ends(&record)?);
+                        match self.cutter.lanes[lane].input {
+                            input if self.node.inputs[input].is_node() => self.widen(input, entry.scale.width),
+                            // The node's own shards are all of one generation.
+                            _ => entry.scale = Scale::default(),
+                        }
                         self.cutter.lanes[lane].add_mark(record.offset, entry, ends);
                     }
                 }
@@ -278,7 +349,9 @@ impl<'a> Intake<'a> {
                 };
             }
             (Want::Borrowed(input), Arrival::Borrowed(watermark)) => self.cutter.borrowed[input] = watermark?,
-            (Want::Borrowed(_), Arrival::Fetched(..)) | (_, Arrival::Borrowed(_)) => {}
+            (Want::Gathered(input), Arrival::Gathered(generation)) => self.cutter.gathered[input] = generation?,
+            (_, Arrival::Registered(outcome)) => outcome?,
+            _ => {}
         }
         Ok(())
     }
@@ -317,12 +390,23 @@ async fn borrow(shard: &Shard, input: usize) -> Result<Option<Timestamp>> {
     for other in (0..shard.node.shards.min(input.stream.partitions)).filter(|&other| other != shard.number) {
         let entry = Entry::last(shard.log.as_ref(), &shard.node.journal_of(other)).await?.unwrap_or_default();
         let times = entry.times.get(&input.stream.name).zip(input.times.first());
-        let is_idle =
-            entry.step.inputs.get(&input.stream.name).is_some_and(|it| it.places.values().all(|place| place.idle));
+        let is_idle = entry.step.inputs.get(&input.stream.name).is_some_and(Reading::is_idle);
         let watermark = times.map_or(Timestamp::MIN, |(it, time)| time::watermark(&it.watermarks, time));
         (if is_idle { &mut idle } else { &mut busy }).push(watermark);
     }
     Ok(busy.into_iter().min().or(idle.into_iter().max()))
+}
+
+/// Waits until the node's other shards have read all that the writer of `input` wrote before `generation`.
+async fn gather(shard: &Shard, input: usize, generation: u32) -> Result<u32> {
+    let stream = &shard.node.inputs[input].stream.name;
+    let has_arrived = |last: Entry| last.step.inputs.get(stream).is_some_and(|it| it.arrived >= generation);
+    for other in (0..shard.node.shards).filter(|&other| other != shard.number) {
+        while !Entry::last(shard.log.as_ref(), &shard.node.journal_of(other)).await?.is_some_and(has_arrived) {
+            tokio::time::sleep(GATHER_EVERY).await;
+        }
+    }
+    Ok(generation)
 }
 
 #[cfg(test)]

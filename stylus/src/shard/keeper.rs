@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use stylus_client::protocol::{Position, Report, Upload};
+use stylus_client::protocol::{Report, Upload};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::task::JoinSet;
 
@@ -158,7 +158,8 @@ pub(super) async fn upload_one(owner: &Owner, saved: &Saved) -> Result<()> {
         remote.garbage(manifest, StepNumber(claim.extent.end.0)).await
     };
     let garbage = apart(send).await?;
-    let upload = Upload { time: owner.shard.clock.now(), holds: holds(owner, &garbage.oldest_kept) };
+    let holds = garbage.oldest_kept.holds(&owner.shard.node, &owner.journal);
+    let upload = Upload { time: owner.shard.clock.now(), holds };
     owner.report(None, Some(upload)).await?;
     owner.shard.metrics.uploads.inc();
     let remote = owner.remote.clone();
@@ -177,22 +178,6 @@ async fn apart<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send +
         .await
         .ok_or_else(stopped)?
         .map_err(|cause| Error::Failed(format!("the upload stopped: {cause}")))?
-}
-
-/// The first offsets that recovery from a checkpoint at `entry` reads.
-pub(super) fn holds(owner: &Owner, entry: &Entry) -> Vec<Position> {
-    let Owner { shard, journal, .. } = owner;
-    let mut holds = entry.position().positions();
-    let mut own = entry.number.offset();
-    for (partition, writer) in shard.node.inputs.iter().flat_map(|input| shard.node.assigned(input, shard.number)) {
-        match (writer, entry.position().place(&partition)) {
-            (Some(writer), Some(place)) if writer == *journal => own = own.min(place.next_mark),
-            (Some(writer), Some(place)) => holds.push(Position { of: writer, offset: place.next_mark }),
-            _ => {}
-        }
-    }
-    holds.push(Position { of: journal.clone(), offset: own });
-    holds
 }
 
 impl Owner {

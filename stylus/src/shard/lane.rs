@@ -7,7 +7,7 @@ use stylus_client::protocol::{PartitionId, Position};
 
 use crate::Offset;
 use crate::drain::{Drain, DrainNumber};
-use crate::journal::{Entry, Place, Watermarks};
+use crate::journal::{Entry, Place, Scale, Watermarks};
 
 /// Entries of a writer's journal are fetched while fewer than this wait.
 const QUEUED_MARKS: usize = 512;
@@ -19,6 +19,8 @@ pub(super) struct Lane {
     /// The journal of the partition's writer; none for a source.
     pub(super) writer: Option<PartitionId>,
     pub(super) is_table: bool,
+    /// False if another shard reads the records, and this one follows only the marks.
+    pub(super) is_own: bool,
     /// Where the last step left it.
     pub(super) place: Place,
     /// The broker had nothing more at the last fetch, and had had no append for the source's `idle`.
@@ -40,6 +42,7 @@ struct Mark {
     end: Offset,
     watermarks: Watermarks,
     drained: DrainNumber,
+    scale: Scale,
 }
 
 /// The point that no step may pass until every partition has reached it.
@@ -69,6 +72,7 @@ impl Lane {
             id,
             writer,
             is_table,
+            is_own: true,
             // Whatever the journal says, records may have come since.
             quiet: false,
             is_stalled: false,
@@ -101,7 +105,7 @@ impl Lane {
 
     /// The offset to fetch, if fewer than `limit_bytes` wait.
     pub(super) fn wants_batches(&self, limit_bytes: usize) -> Option<Offset> {
-        (self.queued_bytes < limit_bytes).then(|| self.fetched())
+        (self.is_own && self.queued_bytes < limit_bytes).then(|| self.fetched())
     }
 
     pub(super) fn queued_bytes(&self) -> usize {
@@ -120,18 +124,15 @@ impl Lane {
 
     /// `ends` are those that a log with gaps gave the entry.
     pub(super) fn add_mark(&mut self, offset: Offset, mut entry: Entry, ends: Option<Vec<Position>>) {
-        let mut mark = entry.marks.remove(&self.id.stream).unwrap_or_default();
-        let end = match ends {
-            Some(ends) => ends.iter().find(|end| end.of == self.id).map(|end| end.offset),
-            None => mark.ends.remove(&self.id.partition),
-        };
-        let end = end.unwrap_or_default();
+        let end = if self.is_own { entry.end(&self.id, ends.as_deref()) } else { Offset(0) };
+        let mark = entry.marks.remove(&self.id.stream).unwrap_or_default();
         self.learn_end(end);
         self.marks.push_back(Mark {
             next_mark: offset.plus(1),
             end,
             watermarks: mark.watermarks,
             drained: mark.drained,
+            scale: entry.scale,
         });
     }
 
@@ -146,8 +147,30 @@ impl Lane {
     pub(super) fn has_reached(&self, barrier: Barrier<'_>) -> bool {
         match self.writer {
             None => barrier.drain.is_some_and(|drain| self.place.to >= drain.end(&self.id)),
-            Some(_) => self.place.drained >= barrier.number,
+            // The mark of a rescale counts too, as retention may have taken those before it.
+            Some(_) => {
+                self.place.is_retired
+                    || self.place.drained >= barrier.number
+                    || self.border().is_some_and(|mark| mark.drained >= barrier.number)
+            }
         }
+    }
+
+    /// The first mark of the writer's next generation, once all before it has been taken.
+    fn border(&self) -> Option<&Mark> {
+        self.marks.front().filter(|mark| mark.scale.generation > self.place.generation && mark.end <= self.place.to)
+    }
+
+    /// The generation that it waits to enter.
+    pub(super) fn awaited(&self) -> Option<u32> {
+        self.border().map(|mark| mark.scale.generation)
+    }
+
+    /// Applies the next mark.
+    pub(super) fn pass_mark(&mut self) {
+        let Some(Mark { next_mark, watermarks, drained, scale, .. }) = self.marks.pop_front() else { return };
+        let (generation, is_retired) = (scale.generation, scale.is_retired);
+        self.place = Place { next_mark, watermarks, drained, generation, is_retired, ..self.place };
     }
 
     /// Takes the next batch, if it lies before the barrier. A node's output is taken only as far as its
@@ -157,7 +180,8 @@ impl Lane {
         self.reach_marks(barrier);
         // No mark need follow a gap.
         let awaits_mark = self.writer.is_some() && self.marks.is_empty() && self.batches.front()?.count() > 0;
-        if (self.has_reached(barrier) && !self.is_table) || awaits_mark {
+        let is_at_drain = self.has_reached(barrier) && !self.is_table && !self.place.is_retired;
+        if is_at_drain || awaits_mark || self.border().is_some() {
             return None;
         }
         let batch = self.batches.pop_front()?;
@@ -171,18 +195,17 @@ impl Lane {
     /// Applies the marks whose data has all been taken, so that a watermark never overtakes data.
     pub(super) fn reach_marks(&mut self, barrier: Barrier<'_>) {
         while !self.has_reached(barrier)
-            && let Some(mark) = self.marks.pop_front_if(|mark| mark.end <= self.place.to)
+            && self.border().is_none()
+            && self.marks.front().is_some_and(|mark| mark.end <= self.place.to)
         {
-            self.place.next_mark = mark.next_mark;
-            self.place.watermarks = mark.watermarks;
-            self.place.drained = mark.drained;
+            self.pass_mark();
         }
     }
 
     /// Whether records or marks before the barrier are waiting to be taken, or are on their way.
     pub(super) fn has_work(&self, barrier: Barrier<'_>) -> bool {
         let is_coming = !self.is_stalled && (self.place.to < self.end || self.place.next_mark < self.marks_end);
-        !self.has_reached(barrier) && (!self.batches.is_empty() || is_coming)
+        !self.has_reached(barrier) && self.border().is_none() && (!self.batches.is_empty() || is_coming)
     }
 
     /// A partition with a backlog is never idle.

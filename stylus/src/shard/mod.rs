@@ -25,6 +25,7 @@ mod metrics;
 mod pacer;
 mod recovery;
 mod replay;
+mod rescale;
 mod reset;
 mod retry;
 mod rewind;
@@ -42,11 +43,12 @@ use std::time::Duration;
 use futures::future::try_join_all;
 pub use metrics::Metrics;
 pub use replay::{Point, Replay, Stretch};
+pub use rescale::{MakeShard, check_rescale, rescale};
 pub use reset::reset;
 pub use retry::{Retried, retry};
 pub use rewind::Rewind;
 use stylus_client::clock::Clock;
-use stylus_client::protocol::{Claim, Extent, PartitionId, StreamInfo};
+use stylus_client::protocol::{Claim, Extent, PartitionId, StreamConfig, StreamInfo};
 use tokio::sync::{mpsc, watch};
 
 use crate::Result;
@@ -54,8 +56,9 @@ use crate::budget::Budget;
 use crate::checkpoint::Store;
 use crate::checkpoint::local::Local;
 use crate::checkpoint::remote::Remote;
+use crate::drain::DrainNumber;
 use crate::log::{self, Log};
-use crate::node::{Input, Node};
+use crate::node::{Input, Node, Origin};
 use crate::processor::Processor;
 use crate::workers::Workers;
 use crate::{Error, LogId};
@@ -98,6 +101,8 @@ struct Owner {
     remote: Remote,
     /// A person has accepted that the log may have lost steps.
     is_resetting: bool,
+    /// Set if it runs only to come to rest for a rescale: the drain that it must complete first.
+    last_drain: Option<DrainNumber>,
 }
 
 impl Shard {
@@ -108,9 +113,11 @@ impl Shard {
         let name = self.node.name.clone();
         let start = async {
             self.prepare().await?;
+            crate::rescale::wait(self.log.as_ref(), &self.node).await?;
             // A copy that is going to refuse must not fence the one that runs.
             recovery::check_may_start(&self).await?;
             let owner = self.claim().await?;
+            crate::rescale::check_none_began(owner.shard.log.as_ref(), &owner.shard.node).await?;
             let mut recovered = recovery::recover(&owner, processor).await?;
             recovered.engine = retry::finish(&owner, recovered.engine).await?;
             Ok::<_, Error>((owner, recovered))
@@ -130,19 +137,48 @@ impl Shard {
     async fn prepare(&self) -> Result<()> {
         let streams = self.node.streams().into_iter().map(|stream| log::ensure(self.log.as_ref(), stream));
         let journals = self.node.journals().into_iter().map(|journal| self.log.create_journal(journal));
-        futures::future::try_join(try_join_all(streams), try_join_all(journals)).await?;
+        let (streams, journals) = futures::future::try_join(try_join_all(streams), try_join_all(journals)).await?;
+        // A node's streams have a partition for each of its journals, of which a rescale may have left more.
+        for (wanted, found) in self.node.streams().into_iter().zip(streams).filter(|(wanted, _)| wanted.owned) {
+            let origin = self.node.inputs.iter().find(|input| input.stream.name == wanted.name).map(|it| &it.origin);
+            let width = |name: &str| journals.iter().find(|it| it.config.name == name).map(|it| it.config.partitions);
+            let partitions = match origin {
+                Some(Origin::Node { journal }) => width(&journal.name),
+                Some(_) => Some(wanted.partitions),
+                None => width(&self.node.journal().name),
+            };
+            if let Some(partitions) = partitions.filter(|count| *count > found.config.partitions) {
+                self.log.grow(StreamConfig { partitions, ..wanted }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the partitions of other nodes' output from the log, as the file knows only of their present shards.
+    async fn learn_widths(&mut self) -> Result<()> {
+        let mut node = Node::clone(&self.node);
+        for input in &mut node.inputs {
+            if let Origin::Node { journal } = &input.origin {
+                let (journal, stream) = (self.log.stream(&journal.name), self.log.stream(&input.stream.name));
+                let (journal, stream) = futures::future::try_join(journal, stream).await?;
+                // The two differ only in the midst of a rescale, whose entries then tell of the rest.
+                input.stream.partitions = journal.config.partitions.min(stream.config.partitions);
+            }
+        }
+        self.node = Arc::new(node);
         Ok(())
     }
 
     /// Fences every earlier copy. Only after this is the journal's tail final.
-    async fn claim(self) -> Result<Owner> {
+    async fn claim(mut self) -> Result<Owner> {
+        self.learn_widths().await?;
         let journal = self.node.journal_of(self.number);
         self.log.register(self.node.reader(self.number)).await?;
         let claim = self.log.claim(journal.clone()).await?;
         let folder = self.folder.clone();
         let local = self.workers.run(move || Local::open(folder, claim.epoch)).await?;
         let (log_id, remote) = (self.log.id().await?, self.remote());
-        Ok(Owner { journal, log_id, claim, local, remote, shard: self, is_resetting: false })
+        Ok(Owner { journal, log_id, claim, local, remote, shard: self, is_resetting: false, last_drain: None })
     }
 
     /// The shard's partitions of `input`, each with its writer's journal and its extent.

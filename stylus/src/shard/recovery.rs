@@ -59,9 +59,10 @@ pub(super) fn check_journal(shard: &Shard, last: &Entry) -> Result<()> {
     // A shard with no partitions tells its readers that it will never hold them back, and they remember.
     let has_promised =
         last.marks.values().flat_map(|mark| mark.watermarks.values()).any(|time| *time == Timestamp::MAX);
-    // One that reads only from such a shard passes the promise on, and keeps it by reading the same streams.
-    let is_new = |input: &Input| last.step.inputs.get(&input.stream.name).is_none_or(|it| it.places.is_empty());
-    let reads_all = shard.node.inputs.iter().all(|input| !shard.node.assigned(input, shard.number).is_empty());
+    // Only a rescale takes that back. One is due if an input has merely gained partitions.
+    let is_new = |input: &Input| !last.step.inputs.contains_key(&input.stream.name);
+    let is_read = |input: &Input| input.is_node() || !shard.node.assigned(input, shard.number).is_empty();
+    let reads_all = shard.node.inputs.iter().all(is_read);
     if has_promised && reads_all && shard.node.inputs.iter().any(is_new) {
         return Err(Error::Refused(format!(
             "shard {} of node `{}` had no partition to read and now has one, but the nodes after it no longer wait for \

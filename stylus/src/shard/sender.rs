@@ -9,7 +9,7 @@ use stylus_client::protocol::Upload;
 use tokio::sync::{mpsc, watch};
 
 use super::Owner;
-use super::keeper::{Save, holds};
+use super::keeper::Save;
 use super::steps::stopped;
 use crate::Result;
 use crate::checkpoint::stamp::Stamp;
@@ -44,7 +44,8 @@ pub(super) async fn run(
                 let session = session.clone();
                 shard.workers.run(move || session.check()).await?;
                 let Some(Stamp { manifest, .. }) = ageing.take() else { continue };
-                let upload = Upload { time: shard.clock.now(), holds: holds(owner, &manifest.entry) };
+                let upload =
+                    Upload { time: shard.clock.now(), holds: manifest.entry.holds(&shard.node, &owner.journal) };
                 owner.report(None, Some(upload)).await?;
                 shard.metrics.uploads.inc();
                 ageing = newest.clone().filter(|it| it.manifest.entry.number > manifest.entry.number);

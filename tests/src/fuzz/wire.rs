@@ -74,6 +74,7 @@ fn round_trip<T: Serialize + DeserializeOwned + PartialEq + Debug>(header: &[u8]
 pub(super) fn serve(store: &mut Store, request: Request, body: Bytes) {
     let write = match request {
         Request::Create(config) => Write::Create(config),
+        Request::Grow(config) => Write::Grow(config),
         Request::Claim { journal, token } => Write::Claim { journal, token },
         Request::Commit { guard, appends } => {
             let append = |(to, _)| Append { to, batch: body.clone() };

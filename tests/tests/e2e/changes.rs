@@ -74,37 +74,6 @@ fn a_copy_that_refuses_to_start_leaves_the_running_one_alone() {
 }
 
 #[test]
-fn another_number_of_shards_is_refused() {
-    let project = Project::new(&windowed(2, 1));
-    project.drain(&[Event::new(0, 0, "a", 1)]);
-    project.edit("shards = 1", "shards = 2");
-    for command in ["run --drain", "run --listen 127.0.0.1:0", "reset totals"] {
-        let words = ["node `totals`: `shards` has changed from 1 to 2", "`shards = 1`", "new name"];
-        assert_mentions(&project.exits(2, command).log, &words);
-    }
-
-    // The refusal has changed nothing.
-    project.edit("shards = 2", "shards = 1");
-    project.run("run --drain");
-    assert_eq!(project.consume("totals").len(), 1);
-}
-
-#[test]
-fn another_number_of_partitions_is_refused() {
-    let project = Project::new(&windowed(2, 1));
-    project.drain(&[Event::new(0, 0, "a", 1)]);
-    project.edit("partitions = 2", "partitions = 3");
-    let words = ["stream `events`: `partitions` has changed from 2 to 3", "`partitions = 2`"];
-    for command in ["run --drain", "produce events events.jsonl"] {
-        assert_mentions(&project.exits(2, command).log, &words);
-    }
-    let services = Services::new(&project);
-    let _broker = services.broker();
-    assert_mentions(&assert_exit(2, services.shard("totals", 0).finish().unwrap()).log, &words);
-    assert_mentions(&assert_exit(2, services.shard("totals", 1).finish().unwrap()).log, &["its only shard is 0"]);
-}
-
-#[test]
 fn a_reset_does_not_reopen_the_windows_that_a_drain_closed() {
     for shards in [1, 2] {
         let project = Project::new(&windowed(1, shards));

@@ -34,6 +34,7 @@ mod recovery;
 mod rejects;
 mod remote_state;
 mod replay;
+mod rescale;
 mod resets;
 mod retention;
 mod s3;

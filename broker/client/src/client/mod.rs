@@ -43,6 +43,12 @@ impl Client {
         Ok(stream)
     }
 
+    /// Adds partitions to a stream, unless it has as many as `config` already.
+    pub async fn grow(&self, config: StreamConfig) -> Result<StreamInfo, Error> {
+        let Response::Stream(stream) = self.ask(Request::Grow(config)).await? else { return Err(self.confused()) };
+        Ok(stream)
+    }
+
     /// Describes one stream.
     pub async fn stream(&self, name: &str) -> Result<StreamInfo, Error> {
         let request = Request::Stream(name.to_owned());

@@ -69,6 +69,7 @@ impl Answerer {
         let submit = |write| self.shared.writer.submit(write, memory.clone());
         let work = match request {
             Request::Create(config) => Work::Created(submit(Write::Create(config.clone())), config.name),
+            Request::Grow(config) => Work::Created(submit(Write::Grow(config.clone())), config.name),
             Request::Claim { journal, token } => Work::Written(submit(Write::Claim { journal, token })),
             Request::Commit { guard, appends } => match pair(appends, body) {
                 Some(appends) => Work::Written(submit(Write::Commit(Commit { guard, appends }))),

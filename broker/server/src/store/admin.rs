@@ -70,6 +70,20 @@ pub fn decide(catalog: &Catalog, name: String, admin: Admin, time: Timestamp) ->
     Ok(Decision::new(Some(change), Response::Done))
 }
 
+/// For a pipeline, which sees to it that its nodes read the new partitions.
+pub fn grow(catalog: &Catalog, config: StreamConfig, time: Timestamp) -> Result<Decision, Refusal> {
+    let StreamConfig { name, partitions, owned, .. } = config;
+    let old = &if owned { catalog.stream(&name)? } else { unowned(catalog, &name)? }.config;
+    if partitions > PARTITIONS {
+        return Rule::PartitionCount.broken(format!("stream {name} can have at most {PARTITIONS} partitions"));
+    }
+    if old.owned != owned {
+        return Rule::Ownership.broken(format!("stream {name} is written from outside, not from a node"));
+    }
+    let change = (partitions > old.partitions).then_some(Change::Grow { name, partitions, time });
+    Ok(Decision::new(change, Response::Done))
+}
+
 fn unowned<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Stream, Refusal> {
     let stream = catalog.stream(name)?;
     if stream.config.owned {

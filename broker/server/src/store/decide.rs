@@ -26,6 +26,7 @@ impl Decision {
 pub fn decide(catalog: &Catalog, write: Write, now: Timestamp) -> Result<Decision, Refusal> {
     match write {
         Write::Create(config) => create(catalog, config, now),
+        Write::Grow(config) => admin::grow(catalog, config, now),
         Write::Claim { journal, token } => claim(catalog, journal, token),
         Write::Commit(request) => commit(catalog, request),
         Write::Register(reader) => register(catalog, reader),
@@ -67,6 +68,10 @@ pub fn create(catalog: &Catalog, config: StreamConfig, time: Timestamp) -> Resul
         return Rule::PartitionCount.broken(how);
     }
     match catalog.streams.get(name).map(|stream| &stream.config) {
+        // A node's streams keep the partitions of the most shards that it has had, and only a rescale adds any.
+        Some(old) if old.partitions != *partitions && old.owned && config.owned => {
+            create(catalog, StreamConfig { partitions: old.partitions, ..config }, time)
+        }
         Some(old) if old.partitions != *partitions => refuse(format!(
             "stream {name} exists with {0} partitions, not {partitions}; ask for {0}, or use another name",
             old.partitions

@@ -58,6 +58,8 @@ use crate::{Error, Options, limits};
 pub enum Write {
     /// Makes a stream or sets its retention.
     Create(StreamConfig),
+    /// Adds partitions to a stream, unless it has this many.
+    Grow(StreamConfig),
     /// Takes a journal under a new epoch.
     Claim {
         /// The journal.

@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayBuilder, LargeBinaryBuilder, RecordBatch};
 use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion_physical_expr::PhysicalExpr;
 use serde_json::json;
-use stylus::processor::{Context, Held, See};
+use stylus::processor::{Context, Estate, Held, See};
 use stylus::state::State;
 use stylus::{Result, Timestamp};
 
@@ -264,6 +264,23 @@ impl Keyed for IntervalJoin {
     fn flush(&mut self, state: &mut State) -> Result<()> {
         self.pages.iter_mut().try_for_each(|pages| pages.flush(state))?;
         self.indexes.iter_mut().try_for_each(|index| index.flush(state))
+    }
+
+    /// Pages mix key groups, so the rows are held anew.
+    fn inherit(&mut self, estate: &Estate<'_>, state: &mut State) -> Result<()> {
+        for (pages, index) in self.pages.iter_mut().zip(&mut self.indexes).filter(|_| estate.bits() != 0) {
+            let mut marks = Vec::new();
+            pages.inherit(estate, state, |row, number, state| {
+                marks.push(Mark::new(row.key, row.deadline, number));
+                if size_of_val(marks.as_slice()) > Estate::HELD_BYTES {
+                    index.add(std::mem::take(&mut marks));
+                    index.flush(state)?;
+                }
+                Ok(())
+            })?;
+            index.add(marks);
+        }
+        Ok(())
     }
 
     fn memory_bytes(&self) -> usize {

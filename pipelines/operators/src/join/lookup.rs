@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use bytes::Bytes;
 use datafusion_physical_expr::PhysicalExpr;
-use stylus::processor::{Context, Held, See};
+use stylus::processor::{Context, Estate, Held, See};
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
 use stylus::{Result, Timestamp};
@@ -132,6 +132,11 @@ impl Lookup {
         let mut sides = [table, stream[..self.own_columns()].to_vec()];
         sides.swap(0, self.table_side);
         sides
+    }
+
+    pub(crate) fn inherit(&self, estate: &Estate<'_>, state: &mut State) -> Result<()> {
+        let mut rows = estate.has_copies.then(|| estate.state.scan(Scope::Shard, &self.key(&[]))).into_iter().flatten();
+        rows.try_for_each(|pair| pair.and_then(|(key, row)| state.put(Scope::Shard, &key, row)))
     }
 
     pub(crate) fn flush(&mut self) {

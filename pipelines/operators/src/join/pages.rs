@@ -7,6 +7,7 @@
 
 use arrow::array::LargeBinaryBuilder;
 use bytes::Bytes;
+use stylus::processor::Estate;
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
 use stylus::{Error, Result, Timestamp};
@@ -173,7 +174,7 @@ impl Pages {
             self.close(state)?;
         }
         let Some((due, timer)) = self.timers.pop_before(clock, state)? else { return Ok(false) };
-        let number = u64::from_be_bytes(timer.as_ref().try_into().map_err(|_| PAGE.damaged("its timer is not one"))?);
+        let number = page_of(&timer)?;
         let key = self.key(Part::Pages, number);
         if self.is_kept {
             let stored = state.get(Scope::Shard, &key)?.ok_or_else(|| PAGE.damaged("it is missing"))?;
@@ -221,6 +222,33 @@ impl Pages {
         Ok(())
     }
 
+    /// Adds the rows that have changed hands, and shows each to `added` with its new number.
+    pub(super) fn inherit(
+        &mut self,
+        estate: &Estate<'_>,
+        state: &mut State,
+        mut added: impl FnMut(Row<'_>, RowNumber, &mut State) -> Result<()>,
+    ) -> Result<()> {
+        Timers::new(self.operator, self.side).visit_stored(estate.state, |due, timer| {
+            let number = page_of(&timer)?;
+            let stored = estate.state.get(Scope::Shard, &self.key(Part::Pages, number))?;
+            let stored = stored.ok_or_else(|| PAGE.damaged("it is missing"))?;
+            let (page, matches) = (Page::of(&stored)?, self.stored_matches(number, estate.state)?.unwrap_or(0));
+            for place in 0..page.heads.len() {
+                let row = page.at(place).ok_or_else(cut_short)?;
+                // An outer join has dealt with the rows before the page's timer, and must not emit them again.
+                if estate.has(row.key) && (!self.is_kept || row.deadline >= due.0) {
+                    let number = self.add(row, state)?;
+                    if matches.unbounded_shr(place as u32) & 1 == 1 {
+                        self.note_match(number);
+                    }
+                    added(row, number, state)?;
+                }
+            }
+            if self.memory_bytes() > Estate::HELD_BYTES { self.flush(state) } else { Ok(()) }
+        })
+    }
+
     pub(super) fn restore(&mut self, state: &State) -> Result<()> {
         self.number = state.get(Scope::Shard, &self.own_key())?.map_or(Ok(0), |stored| NEXT.decode(&stored))?;
         self.timers.restore(state)
@@ -239,6 +267,10 @@ impl Pages {
     pub(super) fn memory_bytes(&self) -> usize {
         self.timers.memory_bytes() + self.matches.capacity() * size_of::<(u64, u128)>()
     }
+}
+
+fn page_of(timer: &[u8]) -> Result<u64> {
+    timer.try_into().map(u64::from_be_bytes).map_err(|_| PAGE.damaged("its timer is not one"))
 }
 
 #[cold]

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use stylus::key_group::KeyGroup;
+use stylus::processor::Estate;
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
 use stylus::{Result, Timestamp};
@@ -142,6 +143,22 @@ impl<E: Entry> Entries<E> {
         }
         self.bytes = 0;
         self.timers.iter_mut().try_for_each(|timers| timers.flush(state))
+    }
+
+    /// Sets the timers of the entries that have changed hands, and shows each entry to `visit`.
+    pub(crate) fn inherit(&mut self, estate: &Estate<'_>, state: &mut State, mut visit: impl FnMut(&E)) -> Result<()> {
+        for pair in estate.groups().flat_map(|group| estate.state.scan(Scope::Group(group), &[self.operator])) {
+            let (key, value) = pair?;
+            let (set_for, entry): ([Timestamp; CLOCKS], E) = FORMAT.decode(&value)?;
+            visit(&entry);
+            for (timers, time) in self.timers.iter_mut().zip(set_for).filter(|(_, time)| *time < Timestamp::MAX) {
+                timers.set(time, Bytes::copy_from_slice(&key[1..]));
+                if timers.memory_bytes() > Estate::HELD_BYTES {
+                    timers.flush(state)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {

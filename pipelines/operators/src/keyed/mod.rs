@@ -17,7 +17,7 @@ pub(super) use keys::Keys;
 pub(super) use parcel::{Parcel, unfit};
 pub use stage::{Exchange, Stage};
 use stylus::codec::timestamp::rfc3339;
-use stylus::processor::{Context, See};
+use stylus::processor::{Context, Estate, See};
 use stylus::reject::Reason;
 use stylus::state::State;
 use stylus::{Result, Timestamp};
@@ -75,6 +75,9 @@ pub trait Keyed: Send {
     fn restore(&mut self, state: &State) -> Result<()>;
 
     fn flush(&mut self, state: &mut State) -> Result<()>;
+
+    /// As [`Heir::inherit`](stylus::processor::Heir::inherit).
+    fn inherit(&mut self, estate: &Estate<'_>, state: &mut State) -> Result<()>;
 
     fn memory_bytes(&self) -> usize;
 }

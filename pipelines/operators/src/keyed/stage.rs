@@ -9,7 +9,7 @@ use arrow::datatypes::Schema;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stylus::codec::columnar;
-use stylus::processor::{Advance, Context, Held, InputTime, See};
+use stylus::processor::{Advance, Context, Estate, Held, InputTime, See};
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
 use stylus::{Result, Timestamp};
@@ -211,6 +211,21 @@ impl Stage {
         state.put(Scope::Shard, &self.key(), FORMAT.encode(&stored)?)?;
         // Steps are cut by the sizes of these batches, which must be the sizes that a restored shard sees.
         self.resume(stored)
+    }
+
+    pub(crate) fn inherit(&mut self, estate: &Estate<'_>, state: &mut State) -> Result<()> {
+        let Some(bytes) = estate.state.get(Scope::Shard, &self.key())? else { return Ok(()) };
+        let old: Stored = FORMAT.decode(&bytes)?;
+        if old.unfinished.is_some() || !old.inbox.is_empty() || !old.outbox.is_empty() {
+            return Err(FORMAT.damaged("it has work left, at a step that had none"));
+        }
+        self.operator.inherit(estate, state)?;
+        self.gate.floors.iter_mut().zip(old.floors).for_each(|(floor, old)| *floor = old.max(*floor));
+        // A lone shard goes by its own horizon, so that must cover what the others had told of.
+        self.horizon = self.horizon.max(old.horizon);
+        self.gate.horizon = self.gate.horizon.max(old.own_horizon).max(old.horizon);
+        self.watermarks = self.operator.watermarks(&self.gate.floors);
+        Ok(())
     }
 
     /// The inbox and the outbox are left out: they are bounded, and a flush would not free them.

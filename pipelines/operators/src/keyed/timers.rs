@@ -70,6 +70,21 @@ impl Timers {
         Ok(self.memory.pop().map(|Reverse(timer)| timer).inspect(|(_, key)| self.bytes -= TIMER_BYTES + key.len()))
     }
 
+    /// Shows `visit` each timer that a flush of these timers has left in `state`.
+    pub(crate) fn visit_stored(
+        &self,
+        state: &State,
+        mut visit: impl FnMut(Timestamp, Bytes) -> Result<()>,
+    ) -> Result<()> {
+        for pair in state.scan(Scope::Shard, &[self.operator, Part::Timers as u8, self.clock]) {
+            CHUNK
+                .decode::<Vec<(Timestamp, Bytes)>>(&pair?.1)?
+                .into_iter()
+                .try_for_each(|(time, key)| visit(time, key))?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn restore(&mut self, state: &State) -> Result<()> {
         self.index =
             state.get(Scope::Shard, &self.index_key())?.map_or(Ok(Index::default()), |it| INDEX.decode(&it))?;

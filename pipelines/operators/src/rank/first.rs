@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use stylus::processor::{Context, Held, See};
+use stylus::processor::{Context, Estate, Held, See};
 use stylus::state::State;
 use stylus::{Result, Timestamp};
 
@@ -126,6 +126,10 @@ impl Keyed for First {
 
     fn flush(&mut self, state: &mut State) -> Result<()> {
         self.entries.flush(state)
+    }
+
+    fn inherit(&mut self, estate: &Estate<'_>, state: &mut State) -> Result<()> {
+        self.entries.inherit(estate, state, |_| ())
     }
 
     fn memory_bytes(&self) -> usize {

@@ -10,7 +10,7 @@ use arrow::compute::concat_batches;
 use serde::{Deserialize, Serialize};
 use stylus::codec::timestamp::rfc3339;
 use stylus::key_group::KeyGroup;
-use stylus::processor::{Context, See};
+use stylus::processor::{Context, Estate, See};
 use stylus::reject::Reason;
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
@@ -296,6 +296,17 @@ impl Keyed for FixedWindows {
             pane.flush(Place { operator: self.number, span, grouping: &self.grouping }, state)?;
         }
         state.put(Scope::Shard, &self.key(), FORMAT.encode(&self.open)?)
+    }
+
+    fn inherit(&mut self, estate: &Estate<'_>, _state: &mut State) -> Result<()> {
+        let Some(bytes) = estate.state.get(Scope::Shard, &self.key())? else { return Ok(()) };
+        let (old, groups): (Open, _) = (FORMAT.decode(&bytes)?, estate.bits());
+        for (span, pane) in old.panes.into_iter().filter(|(_, pane)| pane.has_any(groups)) {
+            self.open.panes.entry(span).or_default().inherit(&pane, groups);
+        }
+        // The shards had one clock. One that lags here had nothing to emit in between.
+        self.open.next = self.open.next.max(old.next);
+        Ok(())
     }
 
     fn memory_bytes(&self) -> usize {

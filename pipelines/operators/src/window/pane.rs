@@ -129,6 +129,21 @@ impl Pane {
         KeyGroup::all().skip(from).find(|&group| self.runs.iter().any(|run| run.has(group)))
     }
 
+    /// Whether the state has any of these key groups, given as bits.
+    pub(super) fn has_any(&self, groups: u128) -> bool {
+        self.runs.iter().any(|run| run.groups & groups != 0)
+    }
+
+    /// Takes on those `groups` of another shard's pane, whose values are in the state under the same runs.
+    pub(super) fn inherit(&mut self, other: &Self, groups: u128) {
+        self.runs.resize(self.runs.len().max(other.runs.len()), Run::default());
+        for (run, other) in self.runs.iter_mut().zip(&other.runs) {
+            let taken = other.groups & groups;
+            run.groups |= taken;
+            run.bytes += other.bytes * u64::from(taken.count_ones()) / u64::from(other.groups.count_ones().max(1));
+        }
+    }
+
     /// Moves what is in memory to the state.
     pub(super) fn flush(&mut self, place: Place<'_>, state: &mut State) -> Result<()> {
         let Some(partials) = self.partials()? else { return Ok(()) };

@@ -8,7 +8,7 @@
 
 use arrow::array::ArrayRef;
 use stylus::key_group::KeyGroup;
-use stylus::processor::{Context, See};
+use stylus::processor::{Context, Estate, See};
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
 use stylus::{Result, Timestamp};
@@ -117,6 +117,10 @@ impl Keyed for RunningTotals {
     }
 
     fn flush(&mut self, _state: &mut State) -> Result<()> {
+        Ok(())
+    }
+
+    fn inherit(&mut self, _estate: &Estate<'_>, _state: &mut State) -> Result<()> {
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow::array::{Array, RecordBatch};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use stylus::processor::{Context, See};
+use stylus::processor::{Context, Estate, See};
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
 use stylus::{Result, Timestamp};
@@ -312,6 +312,13 @@ impl Keyed for Sessions {
     fn flush(&mut self, state: &mut State) -> Result<()> {
         self.entries.flush(state)?;
         state.put(Scope::Shard, &self.key(), FORMAT.encode(&self.starts)?)
+    }
+
+    fn inherit(&mut self, estate: &Estate<'_>, state: &mut State) -> Result<()> {
+        self.entries.inherit(estate, state, |open| {
+            let counted = open.sessions.iter().filter(|_| self.emission == Emission::AtTheEnd);
+            counted.for_each(|session| self.starts.count(session.start, 1));
+        })
     }
 
     fn memory_bytes(&self) -> usize {

@@ -41,6 +41,11 @@ impl Case {
         writeln!(self.nodes, "[nodes.{name}]\nshards = {}\nsql = \"\"\"{sql}\"\"\"", rng.u32(1..=3)).unwrap();
     }
 
+    /// The same, for one that is not SQL.
+    pub fn processor(&mut self, rng: &mut Rng, name: &str, keys: &str) {
+        writeln!(self.nodes, "[nodes.{name}]\nshards = {}\n{keys}", rng.u32(1..=3)).unwrap();
+    }
+
     /// Sets the `ttl` of the node added last.
     pub fn ttl(&mut self, ttl: i64) {
         writeln!(self.nodes, "ttl = \"{}s\"", ttl / SECOND).unwrap();

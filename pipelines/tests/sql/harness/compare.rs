@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::json::canonical;
 use super::rig::Rig;
-use crate::model::Answer;
+use crate::model::{Answer, group_by};
 
 const SHOWN: usize = 8;
 
@@ -50,12 +50,15 @@ fn expected(answer: &Answer) -> Vec<String> {
 
 async fn results(rig: &Rig, node: &str, answer: &Answer) -> Vec<String> {
     let Some(key) = answer.newest_by else { return rig.read(node).await.iter().map(canonical).collect() };
-    // Taken in each partition apart, so that a key that strays into two shows as an extra row.
-    let newest = |rows: &Vec<Value>| {
-        let key = |row: &Value| key.iter().map(|column| row[column].to_string()).collect::<Vec<_>>();
-        rows.iter().map(|row| (key(row), canonical(row))).collect::<BTreeMap<_, _>>().into_values()
-    };
-    rig.partitions(node).await.iter().flat_map(newest).collect()
+    let key = |row: &Value| key.iter().map(|column| row[column].to_string()).collect::<Vec<_>>();
+    let mut newest = BTreeMap::new();
+    // Taken in each partition apart, so that a key that strays into two with no rescale shows as an extra row.
+    for partitions in rig.generations(node).await {
+        let of_partition =
+            |rows: &Vec<Value>| rows.iter().map(|it| (key(it), canonical(it))).collect::<BTreeMap<_, _>>();
+        newest.extend(group_by(partitions.iter().flat_map(of_partition), |(key, _)| key.clone()));
+    }
+    newest.into_values().flatten().map(|(_, row)| row).collect()
 }
 
 /// What `these` have more often than `those`.

@@ -3,6 +3,7 @@
 pub mod case;
 mod compare;
 pub mod json;
+mod processors;
 pub mod property;
 pub mod rig;
 mod shard;

@@ -1,4 +1,5 @@
 //! Runs a property's cases: appends in random batches, crashes shards meanwhile, and compares at each drain.
+//! With an even seed, nodes are also rescaled in mid-stream.
 //!
 //! A seed fixes the pipeline, the records and the crashes. Where steps end also depends on the broker's threads.
 
@@ -18,6 +19,8 @@ use super::{compare, pick};
 use crate::model::{Record, SECOND};
 
 const SEEDS: u64 = 4;
+/// In one trial.
+const RESCALES: usize = 3;
 /// Seeds that run at once, as each spends much of its time waiting for the disk.
 const THREADS: usize = 4;
 
@@ -45,7 +48,9 @@ fn check_seeds(seeds: Range<u64>, draw: impl Fn(&mut Rng) -> Case + Sync) {
         let case = draw(&mut rng);
         let (file, log, tuning) = (case.file(), case.traffic.generate(&mut rng), tuning(&mut rng));
         let _note = OnFailure(format!("{file}{tuning:?}\n{:?}\nRepeat it with STYLUS_SEED={seed}", case.traffic));
-        due.fetch_add(rig::run(&file, tuning, async |rig| Trial { rig, rng, case: &case }.run(&log).await), Relaxed);
+        let rescales = if seed % 2 == 0 { RESCALES } else { 0 };
+        let trial = async |rig: &mut Rig| Trial { rig, rng, case: &case, rescales }.run(&log).await;
+        due.fetch_add(rig::run(&file, tuning, trial), Relaxed);
     };
     thread::scope(|scope| {
         for first in 0..THREADS {
@@ -89,6 +94,8 @@ struct Trial<'a> {
     rig: &'a mut Rig,
     rng: Rng,
     case: &'a Case,
+    /// Still to come.
+    rescales: usize,
 }
 
 impl Trial<'_> {
@@ -111,6 +118,7 @@ impl Trial<'_> {
             }
             let drain = self.rig.mark_drain().await;
             self.disturb().await;
+            self.perhaps_rescale(3).await;
             self.rig.finish_drain(drain).await;
             if self.rng.bool() {
                 self.restart_all().await;
@@ -147,8 +155,29 @@ impl Trial<'_> {
                     self.disturb().await;
                 }
             }
+            self.perhaps_rescale(batches.div_ceil(2)).await;
         }
         self.disturb().await;
+        self.perhaps_rescale(if self.rescales == RESCALES { 1 } else { 3 }).await;
+    }
+
+    /// One time in `odds`, gives a node other shards while its old ones are at work.
+    async fn perhaps_rescale(&mut self, odds: usize) {
+        if self.rescales == 0 || self.rng.usize(..odds.max(1)) > 0 {
+            return;
+        }
+        self.rescales -= 1;
+        self.disturb().await;
+        let (node, _) = pick(&mut self.rng, &self.rig.shards());
+        let old = self.rig.shards().iter().filter(|(name, _)| *name == node).count() as u32;
+        let mut shards = (old + self.rng.u32(..3)) % 4 + 1;
+        // Each is cut short somewhere, and may be followed by one to yet another number.
+        for _ in 0..self.rng.usize(..3) {
+            self.rig.rescale(&node, shards, Some(self.rng.usize(1..150))).await;
+            self.rig.crash(&(node.clone(), self.rng.u32(..4)), pick(&mut self.rng, &[Loss::Process, Loss::Disk])).await;
+            shards = if self.rng.u8(..4) == 0 { self.rng.u32(1..=4) } else { shards };
+        }
+        self.rig.rescale(&node, shards, None).await;
     }
 
     /// Lets a shard get a little further, perhaps to a checkpoint in the midst of its work, and perhaps crashes it.

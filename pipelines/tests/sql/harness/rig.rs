@@ -3,6 +3,8 @@
 //! Tokio's clock is paused, and jumps only when no task has anything to do. So a sleep lasts until the pipeline is
 //! at rest, however slow the machine is.
 
+mod rescale;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -25,6 +27,7 @@ use stylus_pipelines::file::File;
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
+use super::processors::registry;
 use super::shard::Life;
 pub use super::shard::Tuning;
 
@@ -53,11 +56,13 @@ pub struct Rig {
     lives: BTreeMap<ShardId, Life>,
     /// Each shard has a store of its own, so that it can lose it alone. A loss moves it to a new one.
     stores_lost: BTreeMap<ShardId, u32>,
+    /// Old shards that a rescale has fenced.
+    zombies: Vec<Life>,
     folder: PathBuf,
 }
 
 pub fn plan(text: &str) -> Result<Pipeline, stylus_pipelines::Error> {
-    Pipeline::plan(File::parse(Path::new("pipeline.toml"), text.into(), &|_| None)?)
+    Pipeline::plan_with(File::parse(Path::new("pipeline.toml"), text.into(), &|_| None)?, &registry())
 }
 
 /// Runs `test` on the pipeline file `text`, with its sources made and no shard started.
@@ -87,7 +92,8 @@ impl Rig {
         {
             log.create(stream).await.unwrap();
         }
-        Self { pipeline, tuning, broker, log, commits: 0, lives: BTreeMap::new(), stores_lost: BTreeMap::new(), folder }
+        let (lives, stores_lost, zombies) = Default::default();
+        Self { pipeline, tuning, broker, log, commits: 0, lives, stores_lost, zombies, folder }
     }
 
     fn node(&self, name: &str) -> &Node {
@@ -103,12 +109,15 @@ impl Rig {
         self.folder.join(format!("{node}-{number}"))
     }
 
+    fn store(&self, id: &ShardId) -> PathBuf {
+        self.disk(id).with_extension(format!("store-{}", self.stores_lost.get(id).unwrap_or(&0)))
+    }
+
     /// Starts every shard that is down.
     pub fn start(&mut self) {
         for id in self.shards() {
             if !self.lives.contains_key(&id) {
-                let disk = self.disk(&id);
-                let store = disk.with_extension(format!("store-{}", self.stores_lost.get(&id).unwrap_or(&0)));
+                let (disk, store) = (self.disk(&id), self.store(&id));
                 let log = Client::new(self.broker.network(), "the test", None);
                 let life = Life::start(self.pipeline.node(&id.0).unwrap(), id.1, log, &disk, &store, self.tuning);
                 self.lives.insert(id, life);
@@ -124,7 +133,8 @@ impl Rig {
         if loss >= Loss::Disk && self.disk(id).exists() {
             fs::remove_dir_all(self.disk(id)).unwrap();
         }
-        if loss == Loss::DiskAndStore {
+        // The steps before a rescale cannot be repeated.
+        if loss == Loss::DiskAndStore && self.borders(&id.0).await.is_empty() {
             *self.stores_lost.entry(id.clone()).or_default() += 1;
         }
     }

@@ -37,6 +37,23 @@ pub struct Life {
     differing_steps: Box<dyn Fn() -> f64>,
 }
 
+pub fn shard(planned: &PlannedNode, number: u32, log: Client, folder: &Path, store: &Path, tuning: Tuning) -> Shard {
+    Shard {
+        node: Arc::new(planned.node.clone()),
+        number,
+        log: Arc::new(log),
+        store: Store::folder(store).unwrap(),
+        folder: folder.into(),
+        checkpoint_every: tuning.checkpoint_every,
+        upload_every: tuning.upload_every,
+        budget: Budget::new(tuning.budget_bytes),
+        clock: Arc::new(SystemClock),
+        // Work on other threads would outlive a crash, and go on writing in the shard's folder.
+        workers: Workers::Inline,
+        metrics: Metrics::register(&Default::default(), &planned.node, number).unwrap(),
+    }
+}
+
 impl Life {
     pub fn start(planned: &PlannedNode, number: u32, log: Client, folder: &Path, store: &Path, tuning: Tuning) -> Self {
         let registry = Default::default();
@@ -46,20 +63,7 @@ impl Life {
             let family = families.iter().find(|family| family.name() == "stylus_differing_steps_total").unwrap();
             family.get_metric()[0].get_counter().get_value()
         });
-        let shard = Shard {
-            node: Arc::new(planned.node.clone()),
-            number,
-            log: Arc::new(log),
-            store: Store::folder(store).unwrap(),
-            folder: folder.into(),
-            checkpoint_every: tuning.checkpoint_every,
-            upload_every: tuning.upload_every,
-            budget: Budget::new(tuning.budget_bytes),
-            clock: Arc::new(SystemClock),
-            // Work on other threads would outlive a crash, and go on writing in the shard's folder.
-            workers: Workers::Inline,
-            metrics: metrics.clone(),
-        };
+        let shard = Shard { metrics: metrics.clone(), ..shard(planned, number, log, folder, store, tuning) };
         let task = tokio::spawn(shard.run(planned.processor().unwrap(), std::future::pending()));
         Self { name: format!("shard {number} of `{}`", planned.node.name), task, metrics, differing_steps }
     }
@@ -78,6 +82,11 @@ impl Life {
         let outcome = (&mut self.task).await;
         assert!(outcome.as_ref().is_err_and(|end| end.is_cancelled()), "{} stopped: {outcome:?}", self.name);
         self.assert_repeatable();
+    }
+
+    /// For a shard that has been fenced, and may have noticed.
+    pub fn bury(self) {
+        self.task.abort();
     }
 
     fn assert_repeatable(&self) {

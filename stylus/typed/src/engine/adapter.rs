@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use stylus::budget::StepLimit;
 use stylus::key_group::KeyGroup;
 use stylus::node::Node;
-use stylus::processor::{Advance, Context, InputTime, Processor, Records, See};
+use stylus::processor::{Advance, Context, Heir, InputTime, Processor, Records, See};
 use stylus::reject::Reason;
 use stylus::schema::Column;
 use stylus::state::State;
@@ -146,6 +146,10 @@ impl Processor for Adapter {
 
     fn commits_every(&self) -> Option<StepLimit> {
         self.driver.commits_every()
+    }
+
+    fn heir(&mut self) -> Option<&mut dyn Heir> {
+        Some(&mut self.driver)
     }
 }
 

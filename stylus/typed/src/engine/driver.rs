@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stylus::budget::StepLimit;
-use stylus::processor::See;
+use stylus::processor::{Estate, Heir, See};
 use stylus::reject::Reason;
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
@@ -44,6 +44,18 @@ struct Progress {
     /// All that was due at this time has been done.
     reached: Timestamp,
     is_draining: bool,
+}
+
+impl Heir for Driver {
+    fn inherit(&mut self, estate: &Estate<'_>, state: &mut State) -> Result<()> {
+        let Some(bytes) = estate.state.get(Scope::Shard, &KEY)? else { return Ok(()) };
+        let (old, own): (Progress, _) = (FORMAT.decode(&bytes)?, &mut self.progress);
+        own.own_horizon = own.own_horizon.max(old.own_horizon);
+        own.horizon = own.horizon.max(old.horizon);
+        own.floor = own.floor.max(old.floor);
+        own.reached = own.reached.max(old.reached);
+        self.operator.inherit(estate, state)
+    }
 }
 
 impl Driver {

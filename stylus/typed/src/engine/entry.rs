@@ -130,6 +130,24 @@ fn place(key: &[u8]) -> (Scope, Vec<u8>) {
     (Scope::Group(KeyGroup::of(key)), [&[Part::Entry as u8], key].concat())
 }
 
+/// Rewrites the entry of `key` from the state `from` into `to`, with its wake at the place that `new` gives. It does
+/// nothing unless that wake is at `old`.
+pub(super) fn move_wake(
+    key: &[u8],
+    old: Place,
+    new: impl FnOnce() -> Place,
+    from: &State,
+    to: &mut State,
+) -> Result<()> {
+    let (scope, key) = place(key);
+    match from.get(scope, &key)?.map(|bytes| Entry::decode(&bytes)).transpose()? {
+        Some(entry) if entry.wake == Some(old) => {
+            to.put(scope, &key, FORMAT.encode(&Entry { wake: Some(new()), ..entry })?)
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Entries {
     /// The number of each key's slot. Those that are not in memory are read together.
     pub(super) fn load<'a>(&mut self, keys: impl Iterator<Item = &'a Bytes>, state: &State) -> Result<Vec<usize>> {

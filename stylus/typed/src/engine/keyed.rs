@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use stylus::Timestamp;
+use stylus::processor::Estate;
 use stylus::reject::Reason;
 
 use super::entry::{Entries, Slot};
@@ -281,6 +282,10 @@ impl Operator for Keyed {
     fn flush(&mut self, state: &mut stylus::state::State) -> stylus::Result<()> {
         self.entries.flush(state)?;
         self.queue.flush(state)
+    }
+
+    fn inherit(&mut self, estate: &Estate<'_>, state: &mut stylus::state::State) -> stylus::Result<()> {
+        self.queue.inherit(estate, state)
     }
 
     fn memory_bytes(&self) -> usize {

@@ -24,7 +24,7 @@ use bytes::Bytes;
 pub(crate) use row::Encoding;
 use serde::{Deserialize, Serialize};
 use stylus::budget::StepLimit;
-use stylus::processor::See;
+use stylus::processor::{Estate, See};
 use stylus::reject::Reason;
 use stylus::state::State;
 use stylus::{Offset, Timestamp};
@@ -125,6 +125,11 @@ pub(crate) trait Operator: Send {
     }
 
     fn flush(&mut self, _state: &mut State) -> stylus::Result<()> {
+        Ok(())
+    }
+
+    /// As the runtime's `Heir::inherit`. An operator that keeps state must have one.
+    fn inherit(&mut self, _estate: &Estate<'_>, _state: &mut State) -> stylus::Result<()> {
         Ok(())
     }
 

@@ -11,6 +11,8 @@ use stylus::{Result, Timestamp};
 
 use super::{Part, ReadAt};
 
+mod inherit;
+
 const INDEX: Format = Format { name: "processor's queue", version: 1 };
 const CHUNK: Format = Format { name: "chunk of a processor's queue", version: 1 };
 const INDEX_KEY: [u8; 1] = [Part::Operator as u8];

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use stylus::Timestamp;
 use stylus::key_group::{KEY_GROUPS, KeyGroup};
-use stylus::processor::{Held, See};
+use stylus::processor::{Estate, Held, See};
 use stylus::reject::Reason;
 use stylus::state::{Scope, State};
 use stylus::versioned::Format;
@@ -262,6 +262,15 @@ impl<P: Monoid> Operator for Totals<P> {
         }
         state.append(appends)?;
         state.put(Scope::Shard, &STORED_KEY, STORED.encode(&self.stored)?)
+    }
+
+    fn inherit(&mut self, estate: &Estate<'_>, _: &mut State) -> stylus::Result<()> {
+        let Some(bytes) = estate.state.get(Scope::Shard, &STORED_KEY)? else { return Ok(()) };
+        let (old, taken): (BTreeMap<Timestamp, u128>, _) = (STORED.decode(&bytes)?, estate.bits());
+        for (start, groups) in old.into_iter().filter(|(_, groups)| groups & taken != 0) {
+            *self.stored.entry(start).or_default() |= groups & taken;
+        }
+        Ok(())
     }
 
     fn memory_bytes(&self) -> usize {

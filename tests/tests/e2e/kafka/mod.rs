@@ -6,5 +6,6 @@ mod feeds;
 mod log;
 mod pipelines;
 mod replay;
+mod rescale;
 mod security;
 mod sinks;

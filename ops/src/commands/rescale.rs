@@ -1,0 +1,59 @@
+//! `stylus rescale`.
+
+use clap::Args;
+use stylus::rescale;
+use stylus_client::Error::Fenced;
+use stylus_pipelines::PlannedNode;
+
+use crate::connect::{self, Link};
+use crate::fit;
+use crate::project::Project;
+
+#[derive(Args)]
+pub(crate) struct Rescale {
+    /// The node's name in the pipeline file [default: every node]
+    node: Option<String>,
+}
+
+pub(crate) async fn run(project: &Project, options: Rescale) -> anyhow::Result<()> {
+    let only = options.node.map(|name| project.node(&name)).transpose()?;
+    let nodes: Vec<_> = only.map_or(project.pipeline()?.nodes.iter().collect(), |planned| vec![planned]);
+    connect::with(project, async |log| {
+        match only {
+            Some(planned) => fit::node(project, &log, planned).await?,
+            None => fit::pipeline(project, &log).await?,
+        }
+        let mut has_changed = false;
+        for planned in nodes {
+            has_changed |= apply(project, &log, planned).await?;
+        }
+        if !has_changed {
+            tracing::info!("no node needs to be rescaled");
+        }
+        Ok(())
+    })
+    .await
+}
+
+/// False if there was nothing to do.
+async fn apply(project: &Project, link: &Link, planned: &PlannedNode) -> anyhow::Result<bool> {
+    let (log, node) = (link.as_ref(), &planned.node);
+    if rescale::due(log, node).await?.is_none() && !rescale::has_unread(log, node).await? {
+        return Ok(false);
+    }
+    crate::rescale::check(project, link, planned).await?;
+    rescale::ask(log, node).await?;
+    if project.data.is_running() {
+        tracing::info!("waiting for `stylus run` to rescale node `{}`; its log tells how that goes", node.name);
+    } else {
+        match crate::rescale::carry_out(project, link, planned).await {
+            Err(error) if matches!(error.downcast_ref(), Some(stylus::Error::Log(Fenced { .. }))) => {
+                tracing::info!("waiting for shard 0 of node `{}`, which has taken the rescale over", node.name);
+            }
+            outcome => return outcome.map(|()| true),
+        }
+    }
+    rescale::wait(log, node).await?;
+    tracing::info!("node `{}` has been rescaled", node.name);
+    Ok(true)
+}
