@@ -24,6 +24,20 @@ pub(crate) async fn node(project: &Project, log: &Link, planned: &PlannedNode) -
     grow(project, log, |name| planned.reads.iter().any(|read| read == name)).await
 }
 
+/// Checks the streams that a node reads, and changes none.
+pub(crate) async fn reads(project: &Project, log: &Link, planned: &PlannedNode) -> anyhow::Result<()> {
+    named(project, log, |name| planned.reads.iter().any(|read| read == name)).await
+}
+
+/// Checks the streams that are about to be written. They can grow at once if this process holds the log, as no node is
+/// running then.
+pub(crate) async fn written(project: &Project, log: &Link, is_wanted: impl Fn(&str) -> bool) -> anyhow::Result<()> {
+    match connect::known_address(project).await.is_none() && project.data.broker().exists() {
+        true => grow(project, log, is_wanted).await,
+        false => named(project, log, is_wanted).await,
+    }
+}
+
 /// Warns for as long as a source of `planned` has partitions that no shard reads, as after a Kafka client added some.
 pub(crate) async fn watch_partitions(project: &Project, home: &Link, planned: &PlannedNode, shard: u32) -> Infallible {
     let sources = project.pipeline.iter().flat_map(|pipeline| &pipeline.file.sources);
@@ -48,7 +62,7 @@ pub(crate) async fn watch_partitions(project: &Project, home: &Link, planned: &P
 }
 
 /// Checks the streams whose names are wanted, and adds no partitions: the nodes that run would not read them.
-pub(crate) async fn named(project: &Project, log: &Link, is_wanted: impl Fn(&str) -> bool) -> anyhow::Result<()> {
+async fn named(project: &Project, log: &Link, is_wanted: impl Fn(&str) -> bool) -> anyhow::Result<()> {
     let Some((Source { name, stream, .. }, found)) = narrower(project, log, is_wanted).await?.pop() else {
         return Ok(());
     };
@@ -69,7 +83,8 @@ async fn grow(project: &Project, log: &Link, is_wanted: impl Fn(&str) -> bool) -
     Ok(())
 }
 
-/// The wanted streams that have fewer partitions than the file says, with how many. One that has more is refused.
+/// The wanted streams that have fewer partitions than the file says, with how many. One that has more is refused, and so
+/// is a table with fewer: the newest row of a key is the last in its partition, so no key may move.
 async fn narrower<'a>(
     project: &'a Project,
     log: &Link,
@@ -82,7 +97,7 @@ async fn narrower<'a>(
         sources.filter(|it| it.spread.is_none() && is_wanted(&it.name))
     {
         let found = log::find(log.as_ref(), &stream.name).await?.map_or(stream.partitions, |it| it.config.partitions);
-        if found > stream.partitions {
+        if found > stream.partitions || (*is_table && found < stream.partitions) {
             let kind = if *is_table { "table" } else { "stream" };
             return Err(usage(format!(
                 "{}: {kind} `{name}` has {found} partitions on the broker, and {} here. Set `partitions = {found}`; or \

@@ -6,9 +6,11 @@ use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use anyhow::Context;
+use stylus::processor::Processor;
 use stylus::rescale;
-use stylus::shard::MakeShard;
+use stylus::shard::{Mover, Shard};
 use stylus_pipelines::PlannedNode;
+use stylus_sinks::Rescale;
 
 use crate::connect::{self, Link};
 use crate::project::Project;
@@ -21,7 +23,16 @@ pub(crate) async fn carry_out(project: &Project, log: &Link, planned: &PlannedNo
     if rescale::due(log.as_ref(), &planned.node).await?.is_none() {
         return Ok(());
     }
-    stylus::shard::rescale(log.as_ref(), &planned.node, &maker(project, log, planned)).await?;
+    let (node, plans) = (&planned.node, Plans::new(project, log, planned));
+    match planned.sink() {
+        Some(sink) => {
+            let mover = Rescale { log: log.as_ref(), node, sink, make: &|shards, number| plans.shard(shards, number) };
+            stylus::shard::rescale_with(log.as_ref(), node, &mover).await?;
+        }
+        None => {
+            stylus::shard::rescale(log.as_ref(), node, &|shards, number| plans.with_processor(shards, number)).await?
+        }
+    }
     if let Err(error) = forget_elsewhere(project, planned).await {
         tracing::warn!("a source's broker may still keep records for shards that no longer read them: {error:#}");
     }
@@ -30,23 +41,44 @@ pub(crate) async fn carry_out(project: &Project, log: &Link, planned: &PlannedNo
 
 /// Refuses a rescale that could not be carried out, before any shard is stopped for it.
 pub(crate) async fn check(project: &Project, log: &Link, planned: &PlannedNode) -> anyhow::Result<()> {
-    Ok(stylus::shard::check_rescale(log.as_ref(), &planned.node, &maker(project, log, planned)).await?)
+    let (log, node, plans) = (log.as_ref(), &planned.node, Plans::new(project, log, planned));
+    Ok(match planned.sink() {
+        Some(sink) => Rescale { log, node, sink, make: &|shards, number| plans.shard(shards, number) }.check().await,
+        None => stylus::shard::check_rescale(log, node, &|shards, number| plans.with_processor(shards, number)).await,
+    }?)
 }
 
-fn maker<'a>(project: &'a Project, log: &'a Link, planned: &'a PlannedNode) -> Box<MakeShard<'a>> {
-    let (name, plans) = (&planned.node.name, RefCell::new(BTreeMap::new()));
-    let shard = move |shards: u32, number: u32| {
-        let mut plans = plans.borrow_mut();
-        let planned = match plans.entry(shards) {
-            Entry::Occupied(known) => known.into_mut(),
+/// One node, planned for each number of shards that is asked for.
+struct Plans<'a> {
+    project: &'a Project,
+    log: &'a Link,
+    name: &'a str,
+    known: RefCell<BTreeMap<u32, PlannedNode>>,
+}
+
+impl<'a> Plans<'a> {
+    fn new(project: &'a Project, log: &'a Link, planned: &'a PlannedNode) -> Self {
+        Self { project, log, name: &planned.node.name, known: RefCell::default() }
+    }
+
+    fn with<T>(&self, shards: u32, make: impl FnOnce(&PlannedNode) -> anyhow::Result<T>) -> stylus::Result<T> {
+        let made = || match self.known.borrow_mut().entry(shards) {
+            Entry::Occupied(known) => make(known.get()),
             Entry::Vacant(place) => {
-                let planned = project.pipeline()?.with_shards(name, shards, &project.registry)?;
-                place.insert(planned.context("the node is not in the file")?)
+                let planned = self.project.pipeline()?.with_shards(self.name, shards, &self.project.registry)?;
+                make(place.insert(planned.context("the node is not in the file")?))
             }
         };
-        anyhow::Ok((project.shard(planned, number, log.clone(), &Default::default())?, planned.processor()?))
-    };
-    Box::new(move |shards, number| shard(shards, number).map_err(|error| stylus::Error::Refused(format!("{error:#}"))))
+        made().map_err(|error| stylus::Error::Refused(format!("{error:#}")))
+    }
+
+    fn shard(&self, shards: u32, number: u32) -> stylus::Result<Shard> {
+        self.with(shards, |planned| self.project.shard(planned, number, self.log.clone(), &Default::default()))
+    }
+
+    fn with_processor(&self, shards: u32, number: u32) -> stylus::Result<(Shard, Box<dyn Processor>)> {
+        Ok((self.shard(shards, number)?, self.with(shards, |planned| Ok(planned.processor()?))?))
+    }
 }
 
 /// Has the brokers that the node's sources name forget the shards that read nothing there any more.

@@ -90,14 +90,17 @@ pub async fn after(log: &dyn Log, drains: &StreamConfig, passed: DrainNumber) ->
     }
 }
 
-/// Waits until the shard with this `journal` has passed a drain of `pipeline`, and all that it wrote can be read.
+/// Waits until the shard with this `journal` has passed a drain of `pipeline`, and all that it wrote can be read. One
+/// that a rescale has removed has passed them all.
 pub async fn passed(log: &dyn Log, journal: &PartitionId, pipeline: &str, number: DrainNumber) -> Result<()> {
     let results = journal.stream.strip_suffix(".journal").unwrap_or_default();
     loop {
         let extent = log::extent(log, journal).await?;
         let last = log::last_readable(log, journal, extent).await?;
         let last = last.map(|value| journal::Entry::decode(&value)).transpose()?;
-        if let Some(last) = last.filter(|it| it.pipeline == pipeline && it.drained(results) >= number) {
+        if let Some(last) =
+            last.filter(|it| it.pipeline == pipeline && (it.scale.is_retired || it.drained(results) >= number))
+        {
             return log::settle(log, journal, last.number.offset()).await;
         }
         log.fetch(Fetch { from: journal.clone(), offset: extent.end, max_bytes: 1, wait: LONG_POLL }).await?;

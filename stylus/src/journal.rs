@@ -85,6 +85,8 @@ pub enum Jump {
     Announced,
     /// To the state and the position of an earlier step.
     Back(StepNumber),
+    /// Into the next generation, with state and positions from the shards of the last.
+    Rescale,
 }
 
 /// What readers need to know of a node's rescales. Each rescale writes an entry to every one of its journals.

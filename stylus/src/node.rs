@@ -169,6 +169,11 @@ impl Node {
         journals
     }
 
+    /// Whether it delivers what it reads to somewhere else, and so has no processor, state or results.
+    pub(crate) fn is_sink(&self) -> bool {
+        self.outputs.is_empty()
+    }
+
     /// The journal of one shard.
     pub fn journal_of(&self, shard: u32) -> PartitionId {
         PartitionId::new(self.journal().name, shard)

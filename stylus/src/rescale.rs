@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use stylus_client::protocol::{Claim, Commit, Extent, Guard, PartitionId};
 
 use crate::journal::{self, Entry, StepNumber};
-use crate::log::{self, Log};
+use crate::log::{self, Admin, Log};
 use crate::node::{Input, Node, RESCALES};
 use crate::versioned::Format;
 use crate::{Error, Offset, Result};
@@ -53,7 +53,7 @@ pub struct Notice {
 }
 
 /// The right to rescale a node, until somebody else claims it.
-pub(crate) struct Board<'a> {
+pub struct Board<'a> {
     log: &'a dyn Log,
     journal: PartitionId,
     claim: Claim,
@@ -66,7 +66,7 @@ impl<'a> Board<'a> {
     }
 
     /// Fails if the right has been lost.
-    pub(crate) async fn post(&mut self, notice: &Notice) -> Result<()> {
+    pub async fn post(&mut self, notice: &Notice) -> Result<()> {
         let (journal, epoch, at) = (self.journal.clone(), self.claim.epoch, self.claim.extent.end);
         let appends = vec![journal::append(&journal, &FORMAT.encode(notice)?)];
         let guard = Guard::Journal { journal, epoch, at, positions: Vec::new() };
@@ -80,6 +80,41 @@ impl<'a> Board<'a> {
 pub async fn notices(log: &dyn Log, stream: &str, from: Offset) -> Result<Vec<Notice>> {
     let (journal, extent) = find(log, stream).await?;
     log::values(log, &journal, from, extent.end).await?.iter().map(|value| FORMAT.decode(value)).collect()
+}
+
+/// How many notices the node that writes `stream` has had. That is quicker to learn than what they say.
+pub async fn count(log: &dyn Log, stream: &str) -> Result<Offset> {
+    Ok(find(log, stream).await?.1.end)
+}
+
+/// Where each of `notices` that is done left the partitions of `stream`. All results before one of these borders come
+/// before all those after it.
+pub fn borders(notices: &[Notice], stream: &str) -> Vec<Vec<Offset>> {
+    let done = notices.iter().filter(|notice| notice.phase == Phase::Done);
+    done.filter_map(|notice| notice.ends.get(stream).cloned()).collect()
+}
+
+/// How many shards `node` had at first, and after each rescale.
+pub async fn shards_by_generation(log: &dyn Log, node: &Node) -> Result<Vec<u32>> {
+    let Some(last) = standing(log, node).await? else { return Ok(vec![node.shards]) };
+    let name = &node.name;
+    let midst =
+        || Error::Refused(format!("node `{name}` is in the midst of a rescale; `stylus rescale {name}` finishes it"));
+    let present = last.shards().ok_or_else(midst)?;
+    let notices = notices(log, &node.stream, Offset(0)).await?;
+    let done = notices.iter().filter(|it| {
+        it.phase == Phase::Done && it.generation + u32::from(last.phase != Phase::Done) <= last.generation
+    });
+    Ok(done.map(|notice| notice.from).chain([present]).collect())
+}
+
+/// The sum of `count` over the last entry and the number of each shard that a rescale has removed.
+pub(crate) async fn of_retired(log: &dyn Log, node: &Node, count: impl Fn(&Entry, u32) -> u64) -> Result<u64> {
+    let (journal, mut sum) = (log::find(log, &node.journal().name).await?, 0);
+    for shard in node.shards..journal.map_or(0, |journal| journal.config.partitions) {
+        sum += Entry::last(log, &node.journal_of(shard)).await?.map_or(0, |last| count(&last, shard));
+    }
+    Ok(sum)
 }
 
 async fn last_notice(log: &dyn Log, node: &Node) -> Result<Option<Notice>> {
@@ -108,14 +143,25 @@ pub async fn due(log: &dyn Log, node: &Node) -> Result<Option<Notice>> {
     // A shard that had no partition of a source has told its readers not to wait for it.
     let has_gained_first = async || {
         let is_first = |&(shard, partition): &(u32, u32)| shard == partition;
-        Ok::<_, Error>(node.shards > 1 && unread(log, node).await?.iter().any(is_first))
+        Ok::<_, Error>(node.shards > 1 && !node.is_sink() && unread(log, node).await?.iter().any(is_first))
     };
     Ok((last.phase != Phase::Done || last.to != node.shards || has_gained_first().await?).then(|| last.next(node)))
 }
 
 /// Whether a source has partitions that the shards of `node` were not reading at their last steps.
-pub async fn has_unread(log: &dyn Log, node: &Node) -> Result<bool> {
+pub async fn has_unread(log: &dyn Admin, node: &Node) -> Result<bool> {
     let is_current = standing(log, node).await?.is_some_and(|it| it.phase == Phase::Done && it.to == node.shards);
+    if is_current && node.is_sink() {
+        // Its entries name only the partitions that have had records.
+        let readers = log.readers(Some(&node.pipeline)).await?;
+        let own = readers.iter().filter(|it| it.reader.journal.stream == node.journal().name);
+        let reads: Vec<_> = own.flat_map(|it| &it.reader.reads).collect();
+        let has_gained = |input: &Input| {
+            let known = reads.iter().filter(|of| of.stream == input.stream.name).map(|of| of.partition + 1).max();
+            !input.stream.owned && known.is_some_and(|known| known < input.stream.partitions)
+        };
+        return Ok(node.inputs.iter().any(has_gained));
+    }
     Ok(is_current && !unread(log, node).await?.is_empty())
 }
 
@@ -166,7 +212,7 @@ pub async fn wait(log: &dyn Log, node: &Node) -> Result<()> {
 
 /// For a shard that has claimed its journal. A rescale that begins later fences it, and one that began earlier is
 /// found here.
-pub(crate) async fn check_none_began(log: &dyn Log, node: &Node) -> Result<()> {
+pub async fn check_none_began(log: &dyn Log, node: &Node) -> Result<()> {
     match last_notice(log, node).await? {
         Some(last) if last.phase != Phase::Done || last.to != node.shards => {
             Err(Error::Failed(format!("a rescale of node `{}` began while this shard was starting", node.name)))
@@ -183,6 +229,16 @@ impl Notice {
             Phase::Moving => None,
             Phase::Done => Some(self.to),
         }
+    }
+
+    /// From [`Phase::Moving`] on, the last entry of each old shard of `node`.
+    pub async fn last_entries(&self, log: &dyn Log, node: &Node) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for (shard, step) in (0..).zip(&self.steps) {
+            let value = log::values(log, &node.journal_of(shard), step.offset(), Offset(step.0)).await?.pop();
+            entries.push(value.map(|value| Entry::decode(&value)).transpose()?.unwrap_or_default());
+        }
+        Ok(entries)
     }
 
     /// The rescale that comes next on the way to the shards of `node`.

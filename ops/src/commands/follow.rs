@@ -44,7 +44,7 @@ pub(crate) async fn run(project: &Project, flags: Flags) -> anyhow::Result<()> {
     let ready = has_answered.clone();
     http::serve(&flags.http, Endpoints::new(move || ready.load(Ordering::Relaxed))).await?;
     let serve = async {
-        fit::named(project, &log, |name| sources.iter().any(|source| source.name == name)).await?;
+        fit::written(project, &log, |name| sources.iter().any(|source| source.name == name)).await?;
         has_answered.store(true, Ordering::Relaxed);
         let options = Options { name: flags.name.as_deref(), ..Options::default() };
         follow::all(project, sources.iter().copied(), &log, options).await?

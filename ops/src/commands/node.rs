@@ -62,7 +62,8 @@ pub(crate) async fn run(project: &Project, options: cli::Node) -> anyhow::Result
 /// `stylus reset`, for a node that has a position and no state.
 pub(super) async fn reset_sink(project: &Project, planned: &PlannedNode) -> anyhow::Result<()> {
     connect::with(project, async |log| {
-        fit::node(project, &log, planned).await?;
+        fit::reads(project, &log, planned).await?;
+        fit::shards(project, &log, planned).await?;
         let registry = prometheus::Registry::new();
         for number in 0..planned.node.shards {
             stylus_sinks::reset(project.shard(planned, number, log.clone(), &registry)?).await?;

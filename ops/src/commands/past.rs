@@ -5,7 +5,8 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 use std::path::Path;
 
 use anyhow::Context;
-use stylus::shard::{Point, Replay, Shard};
+use stylus::rescale;
+use stylus::shard::{Generation, Point, Replay, Shard};
 use stylus_pipelines::PlannedNode;
 use tempfile::TempDir;
 
@@ -31,7 +32,23 @@ pub(super) fn node<'a>(project: &'a Project, name: &str) -> anyhow::Result<&'a P
 
 /// Every shard of `planned`, if the log has as many.
 pub(super) async fn shards(project: &Project, planned: &PlannedNode, log: &Link) -> anyhow::Result<Vec<Shard>> {
-    fit::node(project, log, planned).await?;
+    fit::reads(project, log, planned).await?;
+    fit::shards(project, log, planned).await?;
+    copies(project, planned, log)
+}
+
+/// The node as it was at first and after each rescale, whatever `shards` the file gives it.
+async fn generations<'a>(project: &Project, planned: &PlannedNode, log: &Link) -> anyhow::Result<Vec<Generation<'a>>> {
+    fit::reads(project, log, planned).await?;
+    let generation = |shards| {
+        let planned = project.pipeline()?.with_shards(&planned.node.name, shards, &project.registry)?;
+        let planned = planned.context("the node is not in the file")?;
+        Ok(Generation { shards: copies(project, &planned, log)?, processor: Box::new(move || planned.processor()) })
+    };
+    rescale::shards_by_generation(log.as_ref(), &planned.node).await?.into_iter().map(generation).collect()
+}
+
+fn copies(project: &Project, planned: &PlannedNode, log: &Link) -> anyhow::Result<Vec<Shard>> {
     let registry = prometheus::Registry::new();
     (0..planned.node.shards).map(|number| project.shard(planned, number, log.clone(), &registry)).collect()
 }
@@ -52,8 +69,8 @@ pub(super) async fn privately<T>(
     let (scratch, _lock) = scratch(&project.data.root().join("scratch"))?;
     let mut lines = Lines { out: BufWriter::new(io::stdout().lock()), is_closed: false };
     let run = async |log: Link| {
-        let (shards, processor) = (shards(project, planned, &log).await?, || planned.processor());
-        Ok(command(Replay { shards, processor: &processor, scratch: scratch.path().into() }, &mut lines).await?)
+        let generations = generations(project, planned, &log).await?;
+        Ok(command(Replay { generations, scratch: scratch.path().into() }, &mut lines).await?)
     };
     let outcome = connect::with(project, run).await;
     let flushed = lines.flush();

@@ -16,7 +16,7 @@ pub(crate) async fn run(project: &Project, options: cli::Produce) -> anyhow::Res
     // All are checked first, so that a mistyped name does not leave half a load.
     let inputs = paths.iter().map(|path| Input::check(path, &target)).collect::<anyhow::Result<Vec<_>>>()?.concat();
     connect::with_stream(project, &options.stream, async |log| {
-        fit::named(project, &log, |name| name == options.stream).await?;
+        fit::written(project, &log, |name| name == options.stream).await?;
         let stream = match source {
             Some(source) => stylus::log::ensure(log.as_ref(), source.stored().clone()).await?,
             None => log.stream(&options.stream).await?,

@@ -12,7 +12,7 @@ pub(crate) async fn run(project: &Project, options: cli::Reset) -> anyhow::Resul
         return super::node::reset_sink(project, planned).await;
     }
     connect::with(project, async |log| {
-        fit::node(project, &log, planned).await?;
+        fit::reads(project, &log, planned).await?;
         fit::shards(project, &log, planned).await?;
         let registry = prometheus::Registry::new();
         let shard = |number| Ok((project.shard(planned, number, log.clone(), &registry)?, planned.processor()?));

@@ -20,7 +20,7 @@ pub(crate) struct Options {
 pub(crate) async fn run(project: &Project, Options { node, dry_run }: Options) -> anyhow::Result<()> {
     let planned = past::node(project, &node)?;
     let ask = async |log| Ok(retry(&past::shards(project, planned, &log).await?, dry_run).await?);
-    let Retried { records, late, others } = connect::with(project, ask).await?;
+    let Retried { records, late, others, retired } = connect::with(project, ask).await?;
     let mut text = match count(records, "rejected record") {
         _ if records == 0 => format!("node `{node}` has no rejected record to take again\n"),
         records if dry_run => format!("node `{node}` would take {records} again\n"),
@@ -31,6 +31,12 @@ pub(crate) async fn run(project: &Project, Options { node, dry_run }: Options) -
     }
     if others > 0 {
         text += &format!("left out: {} that do not quote a whole record of a stream\n", count(others, "reject"));
+    }
+    if retired > 0 {
+        text += &format!(
+            "left out: {} of shards that a rescale has removed; raise `shards` to retry them\n",
+            count(retired, "reject")
+        );
     }
     exit::print(&text)
 }

@@ -81,6 +81,10 @@ impl Feed {
     pub(super) fn commit(&mut self, files: Vec<Place>) -> anyhow::Result<()> {
         let entry = FORMAT.encode(&Places { since: self.since, stream_number: self.stream_number, files })?;
         self.pushed_bytes = 0;
-        Ok(self.runtime.block_on(self.log.commit(self.journal.commit(&entry, self.partitioner.take())))?)
+        self.runtime.block_on(async {
+            self.log.commit(self.journal.commit(&entry, self.partitioner.take())).await?;
+            self.partitioner.widen(&self.log).await;
+            Ok(())
+        })
     }
 }

@@ -74,7 +74,7 @@ pub(super) async fn read(
     if asked.follows {
         return Ok(answer(StatusCode::OK, JSON_LINES, follow(tail(), asked.limit.unwrap_or(u64::MAX), seat)));
     }
-    if behind(&start, &stream).is_empty() && !asked.wait.is_zero() {
+    if behind(&start, &ends(&stream)).is_empty() && !asked.wait.is_zero() {
         let mut scout = tail();
         let arrival = async {
             while scout.wait().await?.is_empty() {}
@@ -87,24 +87,25 @@ pub(super) async fn read(
     let lines = patiently(page(&mut tail, &stream, asked.limit.unwrap_or(PAGE_RECORDS))).await?;
     let mut response = answer(StatusCode::OK, JSON_LINES, Bytes::from_owner(Page { lines, _seat: seat }));
     let cursor = tail.offsets().iter().fold(format!("{tag:08x}"), |cursor, offset| format!("{cursor}-{offset}"));
-    let has_more = !behind(tail.offsets(), &stream).is_empty();
+    let has_more = !behind(tail.offsets(), &ends(&stream)).is_empty();
     for (name, value) in [("stylus-cursor", cursor), ("stylus-more", has_more.to_string())] {
         response.headers_mut().insert(name, HeaderValue::try_from(value).map_err(anyhow::Error::from)?);
     }
     Ok(response)
 }
 
-/// Each partition gets a share, so that a busy one does not keep the others waiting.
+/// Each partition gets a share, so that a busy one does not keep the others waiting. A page ends at a rescale, so that a
+/// key's results stay in order.
 async fn page(tail: &mut Tail, stream: &StreamInfo, mut left: u64) -> Result<Vec<u8>, Fault> {
-    let mut page = Vec::new();
+    let (mut page, ends) = (Vec::new(), tail.reach(stream).await?);
     loop {
-        let behind = behind(tail.offsets(), stream);
+        let behind = behind(tail.offsets(), &ends);
         let share = left.div_ceil(behind.len().max(1) as u64);
         for &partition in &behind {
             if left == 0 || page.len() >= PAGE_BYTES {
                 return Ok(page);
             }
-            let end = tail.offsets()[partition].plus(share.min(left)).min(stream.partitions[partition].end);
+            let end = tail.offsets()[partition].plus(share.min(left)).min(ends[partition]);
             let lines = tail.read_partition(partition, end, (PAGE_BYTES / behind.len()) as u32).await?;
             left -= memchr::memchr_iter(b'\n', &lines).count() as u64;
             page.extend(lines);
@@ -115,9 +116,13 @@ async fn page(tail: &mut Tail, stream: &StreamInfo, mut left: u64) -> Result<Vec
     }
 }
 
+fn ends(stream: &StreamInfo) -> Vec<Offset> {
+    stream.partitions.iter().map(|extent| extent.end).collect()
+}
+
 /// The partitions that have more, with the furthest behind first.
-fn behind(offsets: &[Offset], stream: &StreamInfo) -> Vec<usize> {
-    let lag = |partition: &usize| stream.partitions.get(*partition).map_or(0, |it| it.end.since(offsets[*partition]));
+fn behind(offsets: &[Offset], ends: &[Offset]) -> Vec<usize> {
+    let lag = |partition: &usize| ends.get(*partition).map_or(0, |end| end.0.saturating_sub(offsets[*partition].0));
     let mut behind: Vec<_> = (0..offsets.len()).filter(|partition| lag(partition) > 0).collect();
     behind.sort_by_key(|partition| Reverse(lag(partition)));
     behind

@@ -98,11 +98,16 @@ impl Task {
         let mut open = match self.open.take() {
             Some(open) => open,
             None => {
-                let info = stylus::log::ensure(self.log.as_ref(), self.stream.config.clone()).await?;
+                // It may have been given partitions since the file was read.
+                let found = stylus::log::find(self.log.as_ref(), &self.stream.config.name).await?;
+                let mut config = self.stream.config.clone();
+                config.partitions = config.partitions.max(found.map_or(0, |found| found.config.partitions));
+                let info = stylus::log::ensure(self.log.as_ref(), config).await?;
                 let partitioner = Partitioner::new(&info, self.stream.key.clone());
                 Open { info, partitioner, producer: fastrand::u64(..), sequence: 0 }
             }
         };
+        open.partitioner.widen(&self.log).await;
         if group.iter().any(|records| records.receipt.is_some()) {
             self.receipts.claim(&self.log, &open.info).await?;
         }

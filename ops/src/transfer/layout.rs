@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use stylus::Offset;
-use stylus::rescale::{self, Phase};
+use stylus::{Offset, rescale};
 use stylus_client::protocol::StreamInfo;
 use tokio::sync::watch;
 
@@ -25,8 +24,7 @@ impl Layout {
         let writers = [Some(name), name.rsplit_once('.').map(|(node, _)| node)];
         for writer in writers.into_iter().flatten().filter(|_| stream.config.owned) {
             let notices = rescale::notices(log.as_ref(), writer, Offset(0)).await?;
-            let done = notices.into_iter().filter(|notice| notice.phase == Phase::Done);
-            borders.extend(done.filter_map(|mut notice| notice.ends.remove(name)));
+            borders.extend(rescale::borders(&notices, name));
         }
         Ok(Self { partitions: stream.partitions.len(), borders })
     }

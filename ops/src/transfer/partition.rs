@@ -1,10 +1,17 @@
 //! Records into batches, each for the partition that its key picks.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
 use jiter::{Jiter, Peek};
 use stylus_client::batch::Builder;
 use stylus_client::limits::BATCH_TARGET_BYTES;
 use stylus_client::protocol::{Append, PartitionId, StreamInfo};
 use xxhash_rust::xxh3::xxh3_64;
+
+use crate::connect::Link;
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Partitioner {
     stream: String,
@@ -14,16 +21,19 @@ pub(crate) struct Partitioner {
     number: u64,
     open: Vec<Builder>,
     closed: Vec<Append>,
+    /// When it last looked for new partitions.
+    looked: Instant,
 }
 
 impl Partitioner {
     pub(crate) fn new(stream: &StreamInfo, key: Option<String>) -> Self {
         Self {
             stream: stream.config.name.clone(),
-            key: key.filter(|_| stream.partitions.len() > 1),
+            key,
             number: stream.partitions.iter().map(|extent| extent.end.0).sum(),
             open: stream.partitions.iter().map(|_| Builder::new()).collect(),
             closed: Vec::new(),
+            looked: Instant::now(),
         }
     }
 
@@ -32,9 +42,37 @@ impl Partitioner {
         self.number = number;
     }
 
+    /// For one who writes without end. It takes on the partitions that the stream has gained once every node that reads
+    /// the stream reads them too, as their records could otherwise be late. A fault is left for a commit to report.
+    pub(crate) async fn widen(&mut self, log: &Link) {
+        if self.looked.elapsed() < LOOK_EVERY {
+            return;
+        }
+        self.looked = Instant::now();
+        let Ok(StreamInfo { partitions, .. }) = log.stream(&self.stream).await else { return };
+        if partitions.len() <= self.open.len() {
+            return;
+        }
+        let Ok(readers) = log.readers(None).await else { return };
+        let mut read = BTreeMap::<_, BTreeSet<u32>>::new();
+        for reader in readers.iter().map(|info| &info.reader) {
+            for of in reader.reads.iter().filter(|of| of.stream == self.stream) {
+                read.entry(&reader.journal.stream).or_default().insert(of.partition);
+            }
+        }
+        if read.values().all(|read| read.len() >= partitions.len()) {
+            self.open.resize_with(partitions.len(), Builder::new);
+        }
+    }
+
     #[inline]
     pub(crate) fn push(&mut self, record: &[u8]) {
-        let spread = self.key.as_deref().and_then(|key| key_hash(record, key)).unwrap_or(self.number);
+        let spread = self
+            .key
+            .as_deref()
+            .filter(|_| self.open.len() > 1)
+            .and_then(|key| key_hash(record, key))
+            .unwrap_or(self.number);
         let partition = (spread % self.open.len() as u64) as usize;
         self.number += 1;
         self.open[partition].push(record);

@@ -2,6 +2,7 @@
 //!
 //! A rescale moves keys between partitions, so all that a node wrote before one comes before all that it wrote after.
 
+use std::iter::repeat;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -49,6 +50,20 @@ impl Tail {
             self.learn(Layout::of(&self.log, stream).await?);
         }
         self.read_to(stream.partitions.iter().map(|extent| extent.end).collect()).await
+    }
+
+    /// How far each partition of `stream` may be read in any order: to the next border, or else to its end.
+    pub(crate) async fn reach(&mut self, stream: &StreamInfo) -> anyhow::Result<Vec<Offset>> {
+        let layout = Layout::of(&self.log, stream).await?;
+        let is_ahead = |border: &&Vec<Offset>| {
+            border.iter().zip(self.offsets.iter().chain(repeat(&Offset(0)))).any(|(end, at)| at < end)
+        };
+        let border = layout.borders.iter().find(is_ahead);
+        let limit =
+            |partition: usize| border.map_or(Offset(u64::MAX), |it| it.get(partition).copied().unwrap_or_default());
+        let ends = stream.partitions.iter().enumerate().map(|(partition, it)| it.end.min(limit(partition))).collect();
+        self.learn(layout);
+        Ok(ends)
     }
 
     /// More lines from before the next border, or else from before `ends`.

@@ -17,4 +17,4 @@ pub use context::Context;
 pub use destination::{Destination, Positions, Resume, Sink, Step};
 pub use held::Batching;
 pub use records::{Records, Rejects, Rows, shared_columns};
-pub use shard::{reset, run};
+pub use shard::{Rescale, reset, run};

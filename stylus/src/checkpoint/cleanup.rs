@@ -9,7 +9,8 @@
 //!    rule 1 spares. So it needs nothing that a predecessor has yet to remove.
 //! 4. Manifests go before files, so a kill leaves at most files that nothing names, for the next time.
 //!
-//! Older uploads stay as far as the [`history`] says. No recovery needs those, so they hold no log.
+//! Older uploads stay as far as the [`history`] says. No recovery needs those, so they hold no log. The same
+//! goes for the first checkpoint after a rescale, which stays while the journal has the steps that follow from it.
 //!
 //! A zombie can still write a manifest whose files its successor has removed. That counts for nothing here,
 //! and recovery passes over it. What belongs to another log may be all that is left of it, and stays.
@@ -25,7 +26,7 @@ use super::local;
 use super::manifest::Manifest;
 use super::remote::Remote;
 use crate::error::failed;
-use crate::journal::{Entry, StepNumber};
+use crate::journal::{Entry, Jump, StepNumber};
 use crate::{LogId, Result};
 
 /// The newest upload, and one to fall back on.
@@ -43,8 +44,14 @@ pub(crate) struct Garbage {
 
 impl Remote {
     /// What `newest`, just uploaded, has made needless. The journal had `claimed` steps when this epoch
-    /// began. The log must confirm the epoch before the garbage is [removed](Self::remove).
-    pub(crate) async fn garbage(&self, newest: Manifest, claimed: StepNumber) -> Result<Garbage> {
+    /// began. The log must confirm the epoch before the garbage is [removed](Self::remove). If the node has been
+    /// rescaled, `trimmed` is the last step that retention has deleted.
+    pub(crate) async fn garbage(
+        &self,
+        newest: Manifest,
+        claimed: StepNumber,
+        trimmed: Option<StepNumber>,
+    ) -> Result<Garbage> {
         let (log, own) = (newest.log, newest.name());
         let (times, names): (Vec<_>, Vec<_>) = self.dated().await?.into_iter().filter(|(_, it)| it.log == log).unzip();
         let mut names: Vec<_> = names.into_iter().zip(history::places(&times, self.store.history)).collect();
@@ -57,8 +64,11 @@ impl Remote {
             let is_base = place == Place::Within && kept.iter().any(|later| later.entry.base == name.step);
             let has_use = kept.len() < KEPT_UPLOADS || place == Place::First || is_base;
             // A later step than ours was taken by a predecessor, or else in a history that the log has lost.
-            let is_wanted = name.step != own.step && name.step <= claimed.max(own.step) && has_use;
-            let manifest = if is_wanted { self.whole_manifest(name).await? } else { None };
+            let may_stay = name.step != own.step && name.step <= claimed.max(own.step);
+            let may_be_rescale = name.step <= claimed && trimmed.is_some_and(|trimmed| name.step >= trimmed);
+            let manifest =
+                if may_stay && (has_use || may_be_rescale) { self.whole_manifest(name).await? } else { None };
+            let manifest = manifest.filter(|it| has_use || it.entry.jump == Some(Jump::Rescale));
             let is_complete =
                 |it: &Manifest| it.files.iter().all(|file| sizes.get(&self.file_key(log, file)) == Some(&file.bytes));
             match manifest.filter(is_complete) {

@@ -25,6 +25,9 @@ impl Log for ReadOnly {
     async fn create(&self, stream: StreamConfig) -> Result<StreamInfo, Error> {
         self.0.stream(&stream.name).await
     }
+    async fn grow(&self, _: StreamConfig) -> Result<StreamInfo, Error> {
+        refuse()
+    }
     async fn stream(&self, name: &str) -> Result<StreamInfo, Error> {
         self.0.stream(name).await
     }

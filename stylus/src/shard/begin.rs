@@ -11,7 +11,7 @@ use super::{Shard, recovery};
 use crate::journal::{Entry, Jump, Place, Reading, Step, StepNumber};
 use crate::log::{self, Log};
 use crate::node::Input;
-use crate::{Error, Offset, Result, Timestamp};
+use crate::{Error, Offset, Result, Timestamp, rescale};
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -23,6 +23,10 @@ impl Shard {
         }
         let begin = async {
             self.prepare().await?;
+            // A rescale gives each new shard its first entry.
+            if rescale::due(self.log.as_ref(), &self.node).await?.is_some() {
+                return Ok(());
+            }
             if log::extent(self.log.as_ref(), &self.node.journal_of(self.number)).await?.end > Offset(0) {
                 return Ok(());
             }
@@ -36,8 +40,8 @@ impl Shard {
             }
             owner.starting_point(StepNumber(0), owner.claim.extent).await?;
             let mut step = Step { clock: self.clock.now(), flushed: true, ..Step::default() };
-            for input in &self.node.inputs {
-                step.inputs.insert(input.stream.name.clone(), self.first_reading(input, start).await?);
+            for input in &owner.shard.node.inputs {
+                step.inputs.insert(input.stream.name.clone(), owner.shard.first_reading(input, start).await?);
             }
             let entry = Entry::default().next(&self.node, owner.claim.epoch, step);
             // The pending step publishes the watermarks of a shard that has no partition to read.

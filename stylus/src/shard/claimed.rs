@@ -6,7 +6,7 @@ use stylus_client::protocol::{Extent, PartitionId, Position, Report, Upload};
 
 use super::{Metrics, Shard, recovery, salvaged};
 use crate::drain::DrainNumber;
-use crate::journal::{Entry, Step};
+use crate::journal::{Entry, Jump, Scale, Step};
 use crate::processor::outbox::Outbox;
 use crate::reject::Reason;
 use crate::{Epoch, Offset, Result, log};
@@ -47,6 +47,8 @@ pub struct Progress {
     pub drained: DrainNumber,
     /// Whatever else the node must remember.
     pub note: Option<Bytes>,
+    /// The generation that it enters, if a rescale writes it.
+    pub scale: Option<Scale>,
 }
 
 impl Claimed {
@@ -61,12 +63,10 @@ impl Claimed {
     }
 
     /// Fences every earlier copy. Only a reset accepts a journal that has lost its end.
-    pub async fn claim(shard: Shard, is_reset: bool) -> Result<Self> {
-        let (log, mut reader) = (shard.log.as_ref(), shard.node.reader(shard.number));
-        let journal = reader.journal.clone();
-        // It follows no watermarks, so it needs no other node's journal.
-        reader.needs = reader.reads.iter().chain([&journal]).cloned().collect();
-        log.register(reader).await?;
+    pub async fn claim(mut shard: Shard, is_reset: bool) -> Result<Self> {
+        shard.learn_widths().await?;
+        register(&shard).await?;
+        let (log, journal) = (shard.log.as_ref(), shard.node.journal_of(shard.number));
         let claim = log.claim(journal.clone()).await?;
         let last = match is_reset {
             true => log::last_readable(log, &journal, claim.extent).await?,
@@ -76,6 +76,18 @@ impl Claimed {
         last.number.0 = claim.extent.end.0;
         shard.metrics.restored(last.number, Some(&last));
         Ok(Self { shard, journal, epoch: claim.epoch, last })
+    }
+
+    /// The shard, with all the partitions that the nodes which it reads are known to have.
+    pub fn shard(&self) -> &Shard {
+        &self.shard
+    }
+
+    /// Takes on the partitions that those nodes have gained.
+    pub async fn widen(&mut self) -> Result<()> {
+        let known = self.shard.node.reader(self.shard.number).reads;
+        self.shard.learn_widths().await?;
+        if self.shard.node.reader(self.shard.number).reads == known { Ok(()) } else { register(&self.shard).await }
     }
 
     /// This copy's epoch.
@@ -95,7 +107,7 @@ impl Claimed {
 
     /// Commits the next entry.
     pub async fn commit(&mut self, progress: Progress) -> Result<()> {
-        let Progress { step, resume, records: (read, passed_on), rejects, drained, note } = progress;
+        let Progress { step, resume, records: (read, passed_on), rejects, drained, note, scale } = progress;
         let Shard { node, number, log, clock, metrics, .. } = &self.shard;
         let mut outbox = Outbox::new(node, *number, self.last.rejects);
         for Rejected { is_malformed, detail, at, record } in &rejects {
@@ -105,6 +117,9 @@ impl Claimed {
         let sealed = outbox.seal();
         let next = self.last.next(node, self.epoch, Step { clock: clock.now(), ..step });
         let mut entry = Entry { resume, note, rejects: sealed.rejects, ..next };
+        if let Some(scale) = scale {
+            (entry.scale, entry.jump) = (scale, Some(Jump::Rescale));
+        }
         let mark = entry.marks.entry(node.stream.clone()).or_default();
         let end = mark.ends.entry(*number).or_default();
         (*end, mark.drained) = (end.plus(passed_on), drained);
@@ -130,6 +145,13 @@ impl Claimed {
     pub async fn first_readable(&self, of: &PartitionId, offset: Offset, extent: Extent) -> Result<Offset> {
         salvaged::past_holes(&self.shard, of, offset.max(extent.start), extent.end).await
     }
+}
+
+async fn register(shard: &Shard) -> Result<()> {
+    let mut reader = shard.node.reader(shard.number);
+    // It follows no watermarks, so it needs no other node's journal.
+    reader.needs = reader.reads.iter().chain([&reader.journal]).cloned().collect();
+    Ok(shard.log.register(reader).await?)
 }
 
 impl Metrics {

@@ -18,7 +18,7 @@ use crate::checkpoint::manifest::{File, Manifest};
 use crate::checkpoint::stamp::Stamp;
 use crate::journal::{Entry, StepNumber};
 use crate::state::{Snapshot, Unsent};
-use crate::{Error, Result};
+use crate::{Error, Result, log};
 
 /// The newest local checkpoint, and one to fall back on.
 const KEPT_CHECKPOINTS: usize = 2;
@@ -153,9 +153,13 @@ async fn upload_newest(owner: &Owner, mut published: watch::Receiver<Option<Arc<
 /// Uploads a checkpoint, releases the log that the store no longer needs, and cleans up.
 pub(super) async fn upload_one(owner: &Owner, saved: &Saved) -> Result<()> {
     let (remote, saved, claim) = (owner.remote.clone(), saved.clone(), owner.claim);
+    let trimmed = match saved.manifest.entry.scale.generation {
+        0 => None,
+        _ => Some(StepNumber(log::extent(owner.shard.log.as_ref(), &owner.journal).await?.start.0)),
+    };
     let send = async move {
         let manifest = remote.upload(&saved, claim.epoch).await?;
-        remote.garbage(manifest, StepNumber(claim.extent.end.0)).await
+        remote.garbage(manifest, StepNumber(claim.extent.end.0), trimmed).await
     };
     let garbage = apart(send).await?;
     let holds = garbage.oldest_kept.holds(&owner.shard.node, &owner.journal);

@@ -18,7 +18,7 @@ use super::{Owner, Shard, cutter, recovery};
 use crate::journal::{Entry, Step};
 use crate::node::Node;
 use crate::reject::{Reason, Retries, Retry};
-use crate::{Error, Offset, Result, Timestamp, log};
+use crate::{Error, Offset, Result, Timestamp, log, rescale};
 
 const STEP_BYTES: u32 = 128 << 10;
 
@@ -31,6 +31,8 @@ pub struct Retried {
     pub late: u64,
     /// Those that are no whole record of a stream: results, records that had waited in state, and rows of tables.
     pub others: u64,
+    /// Those of shards that a rescale has removed, settled or not.
+    pub retired: u64,
 }
 
 /// A record of a `.rejects` stream.
@@ -62,6 +64,10 @@ pub async fn retry(shards: &[Shard], is_trial: bool) -> Result<Retried> {
             check_ready(shard, &last)?;
             requests.push((shard, until));
         }
+    }
+    if let Some(Shard { log, node, .. }) = shards.first() {
+        let rejects = |last: &Entry, _| Reason::ALL.iter().map(|reason| last.rejects.get(*reason)).sum();
+        found.retired = rescale::of_retired(log.as_ref(), node, rejects).await?;
     }
     for (shard, until) in requests {
         let mut tries = 1;

@@ -26,7 +26,7 @@ use crate::checkpoint::local::Saved;
 use crate::checkpoint::manifest::Name;
 use crate::journal::{Entry, Jump, Place, Reading, Step, StepNumber};
 use crate::processor::Processor;
-use crate::{Error, Offset, Result, Timestamp, log};
+use crate::{Error, Offset, Result, Timestamp, log, rescale};
 
 /// How long a shard waits for an announced rewind, which takes a few commits.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -56,7 +56,11 @@ impl Rewind {
             let name = &shard.node.name;
             return Err(Error::Refused(format!("node `{name}` has a remote `state`, which cannot be rewound")));
         }
-        let pasts = pasts(&shards, &[to]).await?;
+        let Some(Shard { log, node, .. }) = shards.first() else {
+            return Err(Error::Refused("there is no shard".into()));
+        };
+        let generation = rescale::shards_by_generation(log.as_ref(), node).await?.len() - 1;
+        let pasts = pasts(&shards, generation as u32, &[to]).await?;
         let mut steps = Vec::new();
         for past in &pasts {
             recovery::check_journal(&past.shard, &past.journal.get(past.journal.last()).await?.entry)?;
@@ -64,6 +68,11 @@ impl Rewind {
             let first = past.journal.find(StepNumber(1)).await?;
             if to != Point::Start && first.is_some_and(|first| first.entry.jump == Some(Jump::Start)) {
                 step = step.max(StepNumber(1));
+            }
+            if to != Point::Start && step < past.rescaled {
+                let why =
+                    Error::Refused("the node has been rescaled since, which only `--to start` goes back past".into());
+                return Err(explained(&past.shard, "rewind", why, earliest(&pasts).await?));
             }
             steps.push(past.entry(step).await?);
         }
@@ -91,6 +100,12 @@ impl Rewind {
             rewind.results +=
                 past.journal.get(past.journal.last()).await?.count(&results).saturating_sub(then.count(&results));
             rewind.targets.push((past.shard.clone(), then.clone(), resent));
+        }
+        if to == Point::Start {
+            rewind.results += rescale::of_retired(log.as_ref(), node, |last, shard| {
+                last.end(&PartitionId::new(&node.stream, shard), None).0
+            })
+            .await?;
         }
         Ok(rewind)
     }

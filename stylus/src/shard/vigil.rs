@@ -1,5 +1,5 @@
 //! A shard learns that it has been fenced when it next commits. One with no input would not, and so would not be
-//! restarted after a rewind or a retry.
+//! restarted after a rewind, a retry or a rescale.
 
 use std::time::Duration;
 

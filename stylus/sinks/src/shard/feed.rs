@@ -39,17 +39,12 @@ struct Lane {
 }
 
 impl Feed {
-    /// Reads `partitions` on from `from`, for ever or else up to `to`.
-    pub(super) fn start(
-        context: &Context,
-        partitions: &[PartitionId],
-        from: &Positions,
-        to: Option<&Positions>,
-    ) -> Self {
+    /// Reads `partitions` on from `from`, up to `to` and otherwise for ever.
+    pub(super) fn start(context: &Context, partitions: &[PartitionId], from: &Positions, to: &Positions) -> Self {
         let ((sender, ranges), mut lanes) = (mpsc::channel(2), JoinSet::new());
         let max_bytes = (context.buffer_bytes / partitions.len().max(1)).clamp(1, BATCH_TARGET_BYTES) as u32;
         for of in partitions {
-            let end = to.map_or(Offset(u64::MAX), |to| to.get(of).copied().unwrap_or_default());
+            let end = to.get(of).copied().unwrap_or(Offset(u64::MAX));
             let lane =
                 Lane { log: context.shard.log.clone(), of: of.clone(), next: from.get(of).copied(), end, max_bytes };
             lanes.spawn(lane.run(sender.clone()));

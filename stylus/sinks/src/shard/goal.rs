@@ -31,7 +31,8 @@ impl Goal {
             let name = &input.stream.name;
             let partitions: Vec<_> = reads.iter().filter(|of| of.stream == *name).map(|of| of.partition).collect();
             if let Origin::Node { journal } = &input.origin {
-                for &writer in &partitions {
+                // The first is in every generation, so its passing tells of any rescale that came before the drain.
+                for &writer in [0].iter().chain(&partitions) {
                     drain::passed(log, &PartitionId::new(&journal.name, writer), &node.pipeline, number).await?;
                 }
             }

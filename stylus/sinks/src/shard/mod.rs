@@ -2,12 +2,16 @@
 
 mod feed;
 mod goal;
+mod layout;
+mod rescale;
 mod session;
 mod standing;
 
 use std::time::Duration;
 
 use futures::FutureExt;
+pub use rescale::Rescale;
+use session::End;
 use standing::Standing;
 use stylus::shard::Shard;
 use stylus::shard::claimed::Claimed;
@@ -34,20 +38,32 @@ pub async fn run(shard: Shard, sink: &dyn Sink, stop: impl Future<Output = ()> +
 
 async fn deliver(shard: Shard, sink: &dyn Sink, stop: Stop) -> Result<()> {
     let start = async {
+        stylus::rescale::wait(shard.log.as_ref(), &shard.node).await?;
         // A copy that is going to refuse must not fence the one that runs.
         Claimed::check(&shard, false).await?;
-        Ok::<_, Error>((Standing::claim(&shard, false).await?, shard.log.id().await?))
+        let standing = Standing::claim(&shard, false).await?;
+        stylus::rescale::check_none_began(shard.log.as_ref(), &shard.node).await.map(|()| standing)
     };
-    let (mut standing, log) = tokio::select! {
+    let mut standing = tokio::select! {
         biased;
         () = stop.clone() => return Ok(()),
         started = start => started?,
     };
+    work(&mut standing, sink, stop, false).await
+}
+
+/// Opens the destination as often as it takes.
+async fn work(standing: &mut Standing, sink: &dyn Sink, stop: Stop, is_closing: bool) -> Result<()> {
+    let shard = standing.journal.shard().clone();
+    let log = shard.log.id().await?;
     let (epoch, buffer_bytes) = (standing.journal.epoch(), standing.journal.buffer_bytes());
     let stream_numbers = standing.stream_numbers.clone();
     let context = Context { shard, log, epoch, stream_numbers, buffer_bytes, stop, failures: Default::default() };
     loop {
-        let mut outcome = session::run(&context, sink, &mut standing).await;
+        let mut outcome = match session::run(&context, sink, standing, is_closing).await {
+            Ok(End::Stale) => continue,
+            outcome => outcome.map(drop),
+        };
         if let Err(Error::Failed(fault)) = &outcome
             && !context.is_stopping()
         {

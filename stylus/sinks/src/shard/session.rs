@@ -8,11 +8,23 @@ use tokio::time::{Instant, sleep_until};
 
 use super::feed::{Feed, Range};
 use super::goal::Goal;
+use super::layout::{Layout, has_reached};
 use super::standing::{Prepared, Standing};
 use crate::{Context, Destination, Positions, Records, Rejects, Resume, Sink, Step};
 
 /// How long a shard goes without a step before it asks whether the destination still has all.
 const CONFIRM_EVERY: Duration = Duration::from_secs(3);
+
+/// How often it looks for a rescale of a node that it reads, and whether the other shards have reached one.
+const LAYOUT_EVERY: Duration = Duration::from_secs(1);
+
+/// Why a session ended without an error.
+pub(super) enum End {
+    /// The shard was told to stop, or was only to complete its last step.
+    Stopped,
+    /// A node that it reads is being rescaled. The step under way is given up, as it may be out of order.
+    Stale,
+}
 
 struct Session<'a> {
     context: &'a Context,
@@ -28,12 +40,15 @@ struct Session<'a> {
     rejects: Rejects,
 }
 
-/// Ends without an error only when the shard is told to stop.
-pub(super) async fn run(context: &Context, sink: &dyn Sink, standing: &mut Standing) -> Result<()> {
+/// With `is_closing` it only makes the journal agree with the destination.
+pub(super) async fn run(context: &Context, sink: &dyn Sink, standing: &mut Standing, is_closing: bool) -> Result<End> {
+    // In this order, so that the partitions of each rescale that is known are known too.
+    let layout = Layout::of(&context.shard).await?;
+    standing.widen().await?;
     let prepared = standing.note.prepared.clone();
     let (destination, resume) = tokio::select! {
         biased;
-        () = context.stop.clone() => return Ok(()),
+        () = context.stop.clone() => return Ok(End::Stopped),
         opened = sink.open(context, prepared.as_ref().map(|it| &it.note[..])) => opened?,
     };
     let mut repeated = None;
@@ -48,12 +63,13 @@ pub(super) async fn run(context: &Context, sink: &dyn Sink, standing: &mut Stand
     if let Some(prepared) = repeated {
         session.repeat(prepared).await?;
     }
-    session.follow().await
+    if is_closing { Ok(End::Stopped) } else { session.follow(layout).await }
 }
 
 impl Session<'_> {
     async fn repeat(&mut self, prepared: Prepared) -> Result<()> {
-        let mut feed = Feed::start(self.context, &self.standing.reads, &self.standing.at, Some(&prepared.to));
+        let begun: Vec<_> = prepared.to.keys().cloned().collect();
+        let mut feed = Feed::start(self.context, &begun, &self.standing.at, &prepared.to);
         while let Some(range) = feed.next().await {
             self.write(range?).await?;
         }
@@ -62,15 +78,39 @@ impl Session<'_> {
         self.end_step().await
     }
 
-    async fn follow(&mut self) -> Result<()> {
-        let shard = &self.context.shard;
-        let mut feed = Feed::start(self.context, &self.standing.reads, &self.standing.at, None);
+    async fn follow(&mut self, mut layout: Layout) -> Result<End> {
+        let shard = &self.standing.journal.shard().clone();
+        layout.pass_borders(shard).await?;
+        let mut limits = layout.limits(&self.standing.reads);
+        let mut feed = Feed::start(self.context, &self.standing.reads, &self.to, &limits);
+        let mut next_look = Instant::now() + LAYOUT_EVERY;
         let (mut goals, mut goal) = (JoinSet::new(), None::<Goal>);
         // The position has been reported for retention as of this step, and may next be at this time.
         let (mut released, mut next_release) = (None, Instant::now());
+        let mut next_confirm = Instant::now() + CONFIRM_EVERY;
+        let mut is_due = false;
         loop {
-            if let Some(Goal { number, .. }) = goal.take_if(|goal| goal.is_reached(&self.to)) {
+            let reached = goal.take_if(|goal| goal.is_reached(&self.to));
+            let (is_stopping, is_look) = (self.context.is_stopping(), Instant::now() >= next_look);
+            is_due |= is_stopping || reached.is_some();
+            if (is_due || is_look) && layout.is_stale(shard).await? {
+                return Ok(End::Stale);
+            }
+            if std::mem::take(&mut is_due) {
                 self.end_step().await?;
+                next_confirm = Instant::now() + CONFIRM_EVERY;
+            }
+            if is_stopping {
+                return Ok(End::Stopped);
+            }
+            if is_look {
+                next_look = Instant::now() + LAYOUT_EVERY;
+                if layout.pass_borders(shard).await? {
+                    limits = layout.limits(&self.standing.reads);
+                    feed = Feed::start(self.context, &self.standing.reads, &self.to, &limits);
+                }
+            }
+            if let Some(Goal { number, .. }) = reached {
                 self.destination.confirm().await?;
                 self.standing.drained = number;
                 self.standing.advance(self.to.clone(), (0, 0), Rejects::default()).await?;
@@ -81,14 +121,18 @@ impl Session<'_> {
             let unreleased = Some(self.standing.journal.last().number).filter(|step| Some(*step) != released);
             tokio::select! {
                 biased;
-                () = self.context.stop.clone() => return self.end_step().await,
+                () = self.context.stop.clone() => {}
+                () = sleep_until(next_look) => {}
                 () = sleep_until(next_release), if unreleased.is_some() => {
                     self.standing.journal.release().await?;
                     (released, next_release) = (unreleased, Instant::now() + shard.upload_every);
                 }
-                () = sleep_until(self.due.unwrap_or_else(|| Instant::now() + CONFIRM_EVERY)) => match self.due {
-                    Some(_) => self.end_step().await?,
-                    None => self.destination.confirm().await.map(|()| self.context.succeeded())?,
+                () = sleep_until(self.due.unwrap_or(next_confirm)) => match self.due {
+                    Some(_) => is_due = true,
+                    None => {
+                        self.destination.confirm().await.map(|()| self.context.succeeded())?;
+                        next_confirm = Instant::now() + CONFIRM_EVERY;
+                    }
                 },
                 Some(found) = goals.join_next() => {
                     goal = Some(found.map_err(|cause| Error::Failed(format!("a task stopped: {cause}")))??);
@@ -97,11 +141,14 @@ impl Session<'_> {
                     // All that lies before a hole is delivered, so that a reset skips nothing that can be read.
                     let range = match range {
                         Ok(range) => range,
+                        Err(_) if layout.is_stale(shard).await? => return Ok(End::Stale),
                         Err(error) => return self.end_step().await.and(Err(error)),
                     };
+                    let is_limited = limits.contains_key(&range.of);
                     self.write(range).await?;
-                    if self.destination.is_full() || self.rejects.bytes >= self.context.buffer_bytes {
-                        self.end_step().await?;
+                    is_due = self.destination.is_full() || self.rejects.bytes >= self.context.buffer_bytes;
+                    if is_limited && has_reached(&self.to, &limits) {
+                        (is_due, next_look) = (true, Instant::now());
                     }
                 }
             }

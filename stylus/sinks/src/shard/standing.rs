@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stylus::drain::DrainNumber;
-use stylus::journal::{Place, Reading, Step};
+use stylus::journal::{Entry, Place, Reading, Scale, Step};
 use stylus::shard::Shard;
 use stylus::shard::claimed::{Claimed, Progress};
 use stylus::versioned::Format;
@@ -45,10 +45,18 @@ pub(super) struct Prepared {
     pub(super) note: Bytes,
 }
 
+/// All before this had been delivered at `entry`.
+pub(super) fn delivered(entry: &Entry) -> Positions {
+    let readings = entry.resume.as_ref().unwrap_or(&entry.step).inputs.iter();
+    readings
+        .flat_map(|(stream, it)| it.places.iter().map(move |(at, place)| (PartitionId::new(stream, *at), place.to)))
+        .collect()
+}
+
 impl Standing {
     pub(super) async fn claim(shard: &Shard, is_reset: bool) -> Result<Self> {
         let journal = Claimed::claim(shard.clone(), is_reset).await?;
-        let (last, mut reads) = (journal.last(), shard.node.reader(shard.number).reads);
+        let (last, mut reads) = (journal.last(), journal.shard().node.reader(shard.number).reads);
         let read = last.resume.as_ref().unwrap_or(&last.step);
         let mut note: Note = last.note.as_ref().map(|note| NOTE.decode(note)).transpose()?.unwrap_or_default();
         let (mut stream_numbers, mut replaced) = (BTreeMap::new(), Vec::new());
@@ -58,13 +66,26 @@ impl Standing {
             replaced.extend(read.inputs.get(name).filter(|it| stream.replaces(it.stream_number)).map(|_| name));
         }
         reads.sort();
-        let place = |of: &PartitionId| Some((of.clone(), read.inputs.get(&of.stream)?.places.get(&of.partition)?.to));
-        let mut at: Positions = reads.iter().filter_map(place).collect();
+        let mut at = delivered(last);
         for positions in [&mut at, &mut note.floor].into_iter().chain(note.prepared.as_mut().map(|it| &mut it.to)) {
             positions.retain(|of, _| reads.binary_search(of).is_ok() && !replaced.contains(&&of.stream));
         }
         let drained = last.drained(&shard.node.stream);
         Ok(Self { journal, reads, stream_numbers, at, drained, note })
+    }
+
+    /// Takes on the partitions that the nodes which it reads have gained.
+    pub(super) async fn widen(&mut self) -> Result<()> {
+        self.journal.widen().await?;
+        let shard = self.journal.shard();
+        self.reads = shard.node.reader(shard.number).reads;
+        self.reads.sort();
+        Ok(())
+    }
+
+    /// Journals where it stands as the first step of a generation.
+    pub(super) async fn enter(&mut self, scale: Scale) -> Result<()> {
+        self.journal.commit(Progress { scale: Some(scale), ..self.progress()? }).await
     }
 
     /// Journals a step that is about to be delivered.
@@ -125,14 +146,16 @@ impl Standing {
     }
 
     async fn commit(&mut self, records: (u64, u64), rejects: Rejects) -> Result<()> {
+        self.journal.commit(Progress { records, rejects: rejects.list, ..self.progress()? }).await
+    }
+
+    fn progress(&self) -> Result<Progress> {
         let (step, resume) = match &self.note.prepared {
             Some(prepared) => (self.step(&prepared.to), Some(self.step(&self.at))),
             None => (self.step(&self.at), None),
         };
         let note = Some(NOTE.encode(&self.note)?.into());
-        self.journal
-            .commit(Progress { step, resume, records, rejects: rejects.list, drained: self.drained, note })
-            .await
+        Ok(Progress { step, resume, drained: self.drained, note, ..Progress::default() })
     }
 
     fn step(&self, to: &Positions) -> Step {

@@ -10,7 +10,7 @@ use super::post::Post;
 use super::rerun::Rerun;
 use super::steps::{Entries, Noted};
 use super::{Point, Replay, Stretch, explained, outgoing};
-use crate::journal::{Entry, Step, StepNumber};
+use crate::journal::{Entry, Jump, Step, StepNumber};
 use crate::node::{Input, Node};
 use crate::shard::cutter;
 use crate::{Error, Offset, Result, log};
@@ -86,7 +86,13 @@ impl Actor {
 
 impl Replay<'_> {
     /// An actor for each shard. What was on its way between the live shards where they start goes into `post`.
-    pub(super) async fn cast(&self, pasts: &mut [Past], stretch: &Stretch, post: &mut Post) -> Result<Vec<Actor>> {
+    pub(super) async fn cast(
+        &self,
+        generation: usize,
+        pasts: &mut [Past],
+        stretch: &Stretch,
+        post: &mut Post,
+    ) -> Result<Vec<Actor>> {
         let mut roles = Vec::new();
         for past in pasts.iter() {
             roles.push(role(past, stretch).await.map_err(|error| explained(&past.shard, "compare", error, None))?);
@@ -94,7 +100,7 @@ impl Replay<'_> {
         let is_cold = roles.iter().any(|role| role.warm.is_none());
         let mut actors = Vec::new();
         for (past, Role { mut compared, warm, cold }) in pasts.iter_mut().zip(roles) {
-            let (first, bench) = (warm.filter(|_| !is_cold).unwrap_or(cold), self.bench(&past.shard)?);
+            let (first, bench) = (warm.filter(|_| !is_cold).unwrap_or(cold), self.bench(generation, &past.shard)?);
             let time = past.time_after(first).await?;
             if first > compared.start && stretch.from != Point::Start {
                 let gone = Error::Refused(format!("retention has deleted the steps up to {first}, or their input"));
@@ -134,10 +140,11 @@ async fn role(past: &Past, stretch: &Stretch) -> Result<Role> {
     let from = past.before(stretch.from, &stretch.stream).await?.min(to);
     if stretch.from != Point::Start
         && from.next() < floor
-        && let Some(Noted { entry: Entry { step, .. }, .. }) = past.journal.find(floor).await?
+        && let Some(Noted { entry: Entry { step, jump, .. }, .. }) = past.journal.find(floor).await?
     {
+        let what = if jump == Some(Jump::Rescale) { "rescaled" } else { "reset" };
         return Err(Error::Refused(format!(
-            "it was reset at {}; compare what came before, or after",
+            "it was {what} at {}; compare what came before, or after",
             shown(step.clock)
         )));
     }

@@ -13,7 +13,7 @@ use super::cast::Actor;
 use super::post::Post;
 use super::steps::Noted;
 use super::tally::Tally;
-use super::{Replay, Stretch, batches, incoming, outgoing, pasts};
+use super::{Point, Replay, Stretch, batches, incoming, outgoing};
 use crate::journal::{Entry, Place, Reading, Step};
 use crate::node::Node;
 use crate::shard::writes::Write;
@@ -34,11 +34,17 @@ impl Replay<'_> {
     /// Shows `see` each record of `stretch` that would differ, with how many more of it there would be. Returns the
     /// number of records that the node wrote there.
     pub async fn diff(&self, stretch: &Stretch, see: &mut dyn FnMut(&[u8], i64) -> Result<()>) -> Result<u64> {
-        let mut pasts = pasts(&self.shards, &[stretch.from, stretch.to]).await?;
-        let Some(budget) = self.shards.first().map(|shard| shard.budget) else { return Ok(0) };
+        let generation = self.generation_at(stretch.to, Some(&stretch.stream)).await?;
+        if generation > 0 && stretch.from == Point::Start {
+            tracing::info!(
+                "only what came after rescale {generation} is compared; an earlier --to compares what came before"
+            );
+        }
+        let mut pasts = self.pasts(generation, stretch).await?;
+        let Some(budget) = pasts.first().map(|past| past.shard.budget) else { return Ok(0) };
         let mut post = Post::new(State::open(self.scratch.join("post"), budget)?);
         let tally = Tally::new(State::open(self.scratch.join("tally"), budget)?, budget.cache_bytes());
-        let actors = self.cast(&mut pasts, stretch, &mut post).await?;
+        let actors = self.cast(generation, &mut pasts, stretch, &mut post).await?;
         if actors.iter().all(|actor| actor.compared.is_empty()) {
             return Err(Error::Refused("the node has no step in that range that can be compared".into()));
         }

@@ -12,6 +12,7 @@ mod tally;
 
 use std::path::PathBuf;
 
+use futures::future::try_join_all;
 use past::{Past, Rigour, shown};
 use rerun::{Bench, Rerun};
 use stylus_client::batch::Batch;
@@ -57,27 +58,35 @@ pub type Make<'a> = dyn Fn() -> Result<Box<dyn Processor>> + 'a;
 
 /// Private copies of a node's shards.
 pub struct Replay<'a> {
-    /// All of them, in order.
-    pub shards: Vec<Shard>,
-    /// Makes a processor for each copy.
-    pub processor: &'a Make<'a>,
+    /// The node as it was at first, and after each rescale.
+    pub generations: Vec<Generation<'a>>,
     /// An empty folder for their state. On the shards' own disk, checkpoints are linked and need not be copied.
     pub scratch: PathBuf,
+}
+
+/// A node between two rescales.
+pub struct Generation<'a> {
+    /// All its shards, in order.
+    pub shards: Vec<Shard>,
+    /// Makes a processor for each copy.
+    pub processor: Box<Make<'a>>,
 }
 
 impl Replay<'_> {
     /// Shows `see` all that each shard held just before `at`, with the shard's number.
     pub async fn state(&self, at: Point, see: &mut dyn FnMut(u32, Held) -> Result<()>) -> Result<()> {
-        for shard in &self.shards {
+        let generation = self.generation_at(at, None).await?;
+        for shard in &self.generations[generation].shards {
             let mut look = 1;
             let rerun = loop {
-                let mut past = Past::open(shard).await?;
-                let (step, listed) = (past.before(at, &shard.node.stream).await?, past.shelf.items.len());
+                let mut past = Past::open(shard).await?.within(generation as u32).await?;
+                let (step, listed) =
+                    (past.before(at, &shard.node.stream).await?.max(past.rescaled), past.shelf.items.len());
                 let copy = async {
                     if step.0 == 0 && at != Point::Start {
                         past.check_kept(step).await?;
                     }
-                    Rerun::at(&mut past, step, Rigour::Exact, self.bench(shard)?).await
+                    Rerun::at(&mut past, step, Rigour::Exact, self.bench(generation, shard)?).await
                 };
                 match copy.await {
                     Err(Error::Refused(_)) if past.shelf.items.len() < listed && look < LOOKS => look += 1,
@@ -95,16 +104,35 @@ impl Replay<'_> {
         Ok(())
     }
 
+    /// The generation that the first shard, which they all have, was in just before `point`. Its offsets are those of
+    /// `stream`, or else of the node's results.
+    async fn generation_at(&self, point: Point, stream: Option<&str>) -> Result<usize> {
+        let Some(shard) = self.generations.last().and_then(|it| it.shards.first()) else {
+            return Err(Error::Refused("the node has no shard".into()));
+        };
+        if self.generations.len() == 1 {
+            return Ok(0);
+        }
+        let past = Past::open(shard).await?;
+        let step = past.before(point, stream.unwrap_or(&shard.node.stream)).await?;
+        let generation = past.entry(step).await?.entry.scale.generation as usize;
+        Ok(generation.min(self.generations.len() - 1))
+    }
+
+    async fn pasts(&self, generation: usize, stretch: &Stretch) -> Result<Vec<Past>> {
+        pasts(&self.generations[generation].shards, generation as u32, &[stretch.from, stretch.to]).await
+    }
+
     /// Any earlier copy of the shard must have been dropped.
-    fn bench(&self, shard: &Shard) -> Result<Bench> {
+    fn bench(&self, generation: usize, shard: &Shard) -> Result<Bench> {
         let epoch = Epoch::default();
         let local = Local::open(self.scratch.join(shard.number.to_string()), epoch)?;
-        Ok(Bench { local, epoch, processor: (self.processor)()? })
+        Ok(Bench { local, epoch, processor: (self.generations[generation].processor)()? })
     }
 }
 
-/// Opens the past of each shard, which is to be searched for `points`.
-pub(super) async fn pasts(shards: &[Shard], points: &[Point]) -> Result<Vec<Past>> {
+/// Opens the past of each shard of a `generation`, which is to be searched for `points`.
+pub(super) async fn pasts(shards: &[Shard], generation: u32, points: &[Point]) -> Result<Vec<Past>> {
     let mut pasts = Vec::new();
     for shard in shards {
         if shard.node.semantics.output() != Guarantee::ExactlyOnce
@@ -121,7 +149,7 @@ pub(super) async fn pasts(shards: &[Shard], points: &[Point]) -> Result<Vec<Past
         Some(first) if pasts.iter().all(|past| past.journal.last().0 == 0) => {
             Err(Error::Refused(format!("node `{}` has taken no step on this log", first.shard.node.name)))
         }
-        _ => Ok(pasts),
+        _ => try_join_all(pasts.into_iter().map(|past| past.within(generation))).await,
     }
 }
 

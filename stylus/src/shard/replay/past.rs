@@ -6,7 +6,7 @@
 //! | a node without state | empty |
 //! | the journal's start, or a reset that dropped the state | empty, and the steps since |
 //! | a rewind | that of the step which it went back to, and the steps since |
-//! | another definition, where it must be exact; carried state; steps or input that are gone | out of reach |
+//! | another definition, where it must be exact; carried state; a rescale; steps or input that are gone | out of reach |
 //!
 //! What is out of reach is an [`Error::Refused`] that says why.
 
@@ -29,6 +29,8 @@ pub(in crate::shard) struct Past {
     pub(in crate::shard) journal: Journal,
     /// Only those that fit the node's layout and the journal.
     pub(super) shelf: Shelf,
+    /// The step with which a rescale began the generation; 0 if there was none, or that is no longer known.
+    pub(in crate::shard) rescaled: StepNumber,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,7 +84,22 @@ impl Past {
             recovery::check_pipeline(shard, &last.entry)?;
             log::settle(log, &journal.id, last.entry.number.offset()).await?;
         }
-        Ok(Self { shard: shard.clone(), journal, shelf })
+        Ok(Self { shard: shard.clone(), journal, shelf, rescaled: StepNumber(0) })
+    }
+
+    /// Only as far as the end of one `generation`, which must have had the shards that this is one of.
+    pub(super) async fn within(mut self, generation: u32) -> Result<Self> {
+        let journal = &mut self.journal;
+        if journal.find(journal.last()).await?.is_some_and(|last| last.entry.scale.generation > generation) {
+            journal.extent.end = Offset(journal.last_with(|it| it.entry.scale.generation <= generation).await?.0);
+        }
+        if generation > 0 {
+            let before = journal.last_with(|it| it.entry.scale.generation < generation).await?;
+            if before.0 == 0 || before > journal.trimmed() {
+                self.rescaled = before.next().min(journal.last());
+            }
+        }
+        Ok(self)
     }
 
     /// The shard's partition of one of the node's streams.
@@ -104,12 +121,12 @@ impl Past {
         Ok(if is_known { step } else { StepNumber(0) })
     }
 
-    /// The last step that has anything before `point`.
+    /// The last step that has anything before `point`, or else the generation's first.
     pub(super) async fn until(&self, point: Point, stream: &str) -> Result<StepNumber> {
         let (Point::Offset(offset @ Offset(1..)), of) = (point, self.partition(stream)) else {
-            return self.before(point, stream).await;
+            return Ok(self.before(point, stream).await?.max(self.rescaled));
         };
-        Ok(self.journal.last_with(|it| it.end(&of) < offset).await?.next().min(self.journal.last()))
+        Ok(self.journal.last_with(|it| it.end(&of) < offset).await?.next().min(self.journal.last()).max(self.rescaled))
     }
 
     /// The entry of a step, which a checkpoint may still have when the journal does not.
@@ -215,6 +232,9 @@ impl Past {
             let opening = self.journal.get(first).await.map_err(|error| self.lacking(step, error))?.entry;
             match opening.jump {
                 Some(Jump::Back(to)) => step = to,
+                Some(Jump::Rescale) => {
+                    return Err(self.lacking(step, Error::Refused(format!("the node was rescaled at step {first}"))));
+                }
                 _ if first.0 == 0 || (is_restart(&opening) && !opening.is_carried) => break None,
                 _ => {
                     let why = format!("the node was changed at step {first}, and kept its state");

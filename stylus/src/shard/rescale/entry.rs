@@ -6,7 +6,7 @@
 use stylus_client::protocol::{Extent, PartitionId};
 
 use crate::drain::DrainNumber;
-use crate::journal::{Entry, InputTimes, Place, Reading, Scale, Step, Watermarks};
+use crate::journal::{Entry, InputTimes, Jump, Place, Reading, Scale, Step, Watermarks};
 use crate::node::{Input, Origin};
 use crate::shard::{Owner, Shard};
 use crate::{Offset, time};
@@ -49,7 +49,7 @@ impl Handover {
             (mark.watermarks, mark.drained) = (Watermarks::new(), self.drained());
         }
         let scale = Scale { generation: self.generation, width: self.width, is_retired };
-        Entry { base: entry.number, pending: !is_retired, scale, ..entry }
+        Entry { base: entry.number, pending: !is_retired, jump: Some(Jump::Rescale), scale, ..entry }
     }
 
     /// At rest, all the old shards have completed the same drains.

@@ -14,13 +14,14 @@ mod rest;
 
 use std::collections::BTreeMap;
 
+use async_trait::async_trait;
 use futures::future::try_join_all;
-use stylus_client::protocol::{PartitionId, Reader, StreamConfig};
+use stylus_client::protocol::{PartitionId, Reader};
 
 use super::{Owner, Shard, recovery};
 use crate::checkpoint::stamp::COMMAND_PATIENCE;
-use crate::journal::Entry;
-use crate::log::{self, Admin};
+use crate::journal::{Entry, StepNumber};
+use crate::log::Admin;
 use crate::node::Node;
 use crate::processor::Processor;
 use crate::rescale::{Board, Notice, Phase, due};
@@ -29,26 +30,71 @@ use crate::{Error, Offset, Result};
 /// Given a number of shards and the number of one, which may lie beyond them: that shard, and a processor for it.
 pub type MakeShard<'a> = dyn Fn(u32, u32) -> Result<(Shard, Box<dyn Processor>)> + 'a;
 
+/// The work of a rescale's phases, for one kind of node. Each claims the journals and then posts `notice` again.
+#[async_trait(?Send)]
+pub trait Mover {
+    /// Fails if the rescale could not begin. It changes no journal.
+    async fn check(&self) -> Result<()>;
+
+    /// Fences the old shards, and returns the step at which each is at rest.
+    async fn close(&self, board: &mut Board<'_>, notice: &Notice) -> Result<Vec<StepNumber>>;
+
+    /// Takes every journal into the new generation, unless it is there.
+    async fn hand_over(&self, board: &mut Board<'_>, notice: &Notice) -> Result<()>;
+}
+
+/// For a node with a processor.
+struct StateMover<'a> {
+    log: &'a dyn Admin,
+    node: &'a Node,
+    make: &'a MakeShard<'a>,
+}
+
+#[async_trait(?Send)]
+impl Mover for StateMover<'_> {
+    async fn check(&self) -> Result<()> {
+        check_rescale(self.log, self.node, self.make).await
+    }
+
+    async fn close(&self, board: &mut Board<'_>, notice: &Notice) -> Result<Vec<StepNumber>> {
+        rest::reach(board, notice, self.make).await
+    }
+
+    async fn hand_over(&self, board: &mut Board<'_>, notice: &Notice) -> Result<()> {
+        let shards = make_room(self.log, &|number| Ok((self.make)(notice.to, number)?.0)).await?;
+        let owners = try_join_all(shards.into_iter().map(Shard::claim)).await?;
+        board.post(notice).await?;
+        let entries = write_entries(&owners, notice).await?;
+        inherit::all(&owners, &entries, notice, self.make).await
+    }
+}
+
 /// Carries out whatever rescale is [due] for `node`.
 pub async fn rescale(log: &dyn Admin, node: &Node, make: &MakeShard<'_>) -> Result<()> {
+    let mover = StateMover { log, node, make };
+    rescale_with(log, node, &mover).await.map_err(|error| recovery::with_advice(error, &node.name))
+}
+
+/// The same, for any kind of node.
+pub async fn rescale_with(log: &dyn Admin, node: &Node, mover: &impl Mover) -> Result<()> {
     while due(log, node).await?.is_some() {
-        let step = async {
-            // One that is going to refuse must not fence the shards that run.
-            check_rescale(log, node, make).await?;
-            let mut board = Board::claim(log, node).await?;
-            let Some(mut notice) = due(log, node).await? else { return Ok(()) };
-            tracing::info!("rescaling node `{}` from {} to {} shards", node.name, notice.from, notice.to);
-            if notice.phase != Phase::Moving {
-                board.post(&notice).await?;
-                notice.steps = rest::reach(&mut board, &notice, make).await?;
-                (notice.phase, notice.ends) = (Phase::Moving, ends(log, node).await?);
-                board.post(&notice).await?;
-            }
-            hand_over(log, &mut board, &notice, make).await?;
-            tracing::info!("node `{}` now has {} shards", node.name, notice.to);
-            board.post(&Notice { phase: Phase::Done, ..notice }).await
-        };
-        step.await.map_err(|error| recovery::with_advice(error, &node.name))?;
+        // One that is going to refuse must not fence the shards that run.
+        mover.check().await?;
+        let mut board = Board::claim(log, node).await?;
+        let Some(mut notice) = due(log, node).await? else { break };
+        tracing::info!("rescaling node `{}` from {} to {} shards", node.name, notice.from, notice.to);
+        if notice.phase != Phase::Moving {
+            board.post(&notice).await?;
+            notice.steps = mover.close(&mut board, &notice).await?;
+            (notice.phase, notice.ends) = (Phase::Moving, ends(log, node).await?);
+            board.post(&notice).await?;
+        }
+        mover.hand_over(&mut board, &notice).await?;
+        for retired in notice.to..log.stream(&node.journal().name).await?.config.partitions {
+            log.forget(node.journal_of(retired)).await?;
+        }
+        board.post(&Notice { phase: Phase::Done, ..notice }).await?;
+        tracing::info!("node `{}` now has {} shards", node.name, notice.to);
     }
     Ok(())
 }
@@ -83,14 +129,16 @@ async fn ends(log: &dyn Admin, node: &Node) -> Result<BTreeMap<String, Vec<Offse
     Ok(ends)
 }
 
-async fn hand_over(log: &dyn Admin, board: &mut Board<'_>, notice: &Notice, make: &MakeShard<'_>) -> Result<()> {
-    let first = make(notice.to, 0)?.0;
+/// Adds the journals and partitions that the new shards lack, and gives a shard for each journal. `make` is given the
+/// number of one.
+pub async fn make_room(log: &dyn Admin, make: &dyn Fn(u32) -> Result<Shard>) -> Result<Vec<Shard>> {
+    let first = make(0)?;
     let had = log.stream(&first.node.journal().name).await?.config.partitions;
     hold_new_partitions(log, &first.node, had).await?;
-    let width = log.grow(StreamConfig { partitions: notice.to, ..first.node.journal() }).await?.config.partitions;
+    let width = log.grow(first.node.journal()).await?.config.partitions;
     first.prepare().await?;
     drop(first);
-    let mut shards = (0..width).map(|number| Ok(make(notice.to, number)?.0)).collect::<Result<Vec<_>>>()?;
+    let mut shards = (0..width).map(make).collect::<Result<Vec<_>>>()?;
     // Input is held for its new reader before a claim makes the old one let go of it.
     let known = log.readers(Some(&shards[0].node.pipeline)).await?;
     for shard in &mut shards {
@@ -100,14 +148,7 @@ async fn hand_over(log: &dyn Admin, board: &mut Board<'_>, notice: &Notice, make
         reader.needs.extend(old.cloned().collect::<Vec<_>>());
         shard.log.register(reader).await?;
     }
-    let owners = try_join_all(shards.into_iter().map(Shard::claim)).await?;
-    board.post(notice).await?;
-    let entries = write_entries(&owners, notice).await?;
-    inherit::all(&owners, &entries, notice, make).await?;
-    for owner in &owners[notice.to as usize..] {
-        log.forget(owner.journal.clone()).await?;
-    }
-    Ok(())
+    Ok(shards)
 }
 
 /// Has retention spare the partitions that are about to be added, for the nodes that will read them. Each shard of those
@@ -121,7 +162,11 @@ async fn hold_new_partitions(log: &dyn Admin, node: &Node, had: u32) -> Result<(
     let is_other = |reader: &&Reader| reader.node != node.name && !reader.journal.stream.ends_with(".remote");
     for mut reader in readers.iter().filter(is_other).cloned() {
         let needs: Vec<_> = readers.iter().filter(|it| it.node == reader.node).flat_map(|it| &it.needs).collect();
-        let streams = node.outputs.iter().map(|output| output.stream.name.clone()).chain([node.journal().name]);
+        let streams = node
+            .outputs
+            .iter()
+            .map(|output| output.stream.name.clone())
+            .chain([node.rejects().name, node.journal().name]);
         let read = streams.filter(|stream| needs.iter().any(|id| id.stream == *stream));
         let added: Vec<_> = read.flat_map(|it| (had..node.shards).map(move |at| PartitionId::new(&it, at))).collect();
         if added.iter().any(|id| !reader.needs.contains(id)) {
@@ -146,11 +191,7 @@ async fn write_entries(owners: &[Owner], notice: &Notice) -> Result<Vec<Entry>> 
     if lasts.iter().all(is_new) {
         return Ok(lasts);
     }
-    let mut olds = Vec::new();
-    for (owner, step) in owners.iter().zip(&notice.steps) {
-        let value = log::values(owner.shard.log.as_ref(), &owner.journal, step.offset(), Offset(step.0)).await?.pop();
-        olds.push(value.map(|value| Entry::decode(&value)).transpose()?.unwrap_or_default());
-    }
+    let olds = notice.last_entries(owners[0].shard.log.as_ref(), &owners[0].shard.node).await?;
     let starts = lasts.iter().map(|last| if is_new(last) { last.number } else { last.number.next() }.offset());
     let handover = entry::Handover { generation: notice.generation, width, olds, starts: starts.collect() };
     for (owner, last) in owners.iter().zip(&mut lasts).filter(|(_, last)| !is_new(last)) {

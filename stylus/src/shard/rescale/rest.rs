@@ -17,7 +17,7 @@ use crate::drain::DrainNumber;
 use crate::journal::{Entry, Place, StepNumber};
 use crate::node::Node;
 use crate::rescale::{Board, Notice, first_unread};
-use crate::shard::{Owner, Shard, recovery};
+use crate::shard::{Owner, Shard, recovery, retry};
 use crate::{Error, Offset, Result, log, time};
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
@@ -45,7 +45,8 @@ pub(super) async fn reach(board: &mut Board<'_>, notice: &Notice, make: &MakeSha
         let running = owners.iter().zip(processors).map(|(owner, processor)| {
             let mut stop = stop.subscribe();
             async move {
-                let recovered = recovery::recover(owner, processor).await?;
+                let mut recovered = recovery::recover(owner, processor).await?;
+                recovered.engine = retry::finish(owner, recovered.engine).await?;
                 owner.run(recovered, async move { drop(stop.wait_for(|stop| *stop).await) }).await
             }
         });

@@ -94,7 +94,7 @@ impl Server {
     }
 }
 
-fn run(project: &Project) -> (Process, Server) {
+pub fn run(project: &Project) -> (Process, Server) {
     let run = ready(project.spawn("run --listen 127.0.0.1:0 --http 127.0.0.1:0"));
     let server = Server::of(&run);
     (run, server)

@@ -24,7 +24,7 @@ def on_timer(context):
     return {"window_start": context.time - MINUTE, "name": context.key, "hits": hits, "total": total}
 "#;
 
-const NODES: [(&str, &str); 3] = [
+pub const NODES: [(&str, &str); 3] = [
     ("merged", "processor = \"merged totals\"\nwindow = \"1m\""),
     ("timed", "processor = \"timed totals\"\nlateness = \"1m\""),
     ("scripted", "python = \"count.py\"\nkey_by = \"name\"\nlateness = \"1m\""),

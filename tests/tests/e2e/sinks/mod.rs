@@ -1,6 +1,6 @@
 //! Sinks, each against the real thing.
 
-mod database;
+pub mod database;
 pub mod files;
 mod mistakes;
 mod postgres;

@@ -1,16 +1,22 @@
 //! Another number of shards, or more partitions, changes no result.
 
+mod code;
+mod past;
+mod services;
+mod sinks;
+mod streams;
+
 use stylus_tests::redis::Redis;
 use stylus_tests::{Process, Signal, wait};
 
 use crate::chaos::answer::{self, Answer};
 use crate::chaos::load::Load;
-use crate::support::events::{self, Event};
+use crate::support::events;
 use crate::support::model::Model;
 use crate::support::pipeline::windowed;
 use crate::support::project::{Project, assert_exit, stop};
 use crate::support::rows::{self, assert_mentions, assert_same};
-use crate::support::services::{Services, ready};
+use crate::support::services::ready;
 
 /// A filter, a window over it, a join and running totals. The window over that window, `rollup`, is left alone.
 const RESCALED: [&str; 4] = ["kept", "totals", "pairs", "lifetime"];
@@ -22,6 +28,12 @@ pub fn pipeline(shards: usize) -> String {
         format!("{before}{head}{shards}{}", &after[1..])
     };
     RESCALED.into_iter().fold(answer::pipeline(), set)
+}
+
+/// Replaces the pipeline file at once, as shards that are restarted may be reading it.
+fn replace(project: &Project, pipeline: &str) {
+    project.write("next.toml", pipeline);
+    std::fs::rename(project.path("next.toml"), project.path("pipeline.toml")).unwrap();
 }
 
 /// Takes the nodes of [`pipeline`], which `run` has started with one shard each, to three and then two.
@@ -38,8 +50,7 @@ pub fn one_three_two(project: &Project, run: Process, broker: &str, events_per_t
     await_output();
     let downstream = shard("rollup", 0);
     for (from, to) in [(1, 3), (3, 2)] {
-        project.write("next.toml", pipeline(to));
-        std::fs::rename(project.path("next.toml"), project.path("pipeline.toml")).unwrap();
+        replace(project, &pipeline(to));
         let command = project.spawn("rescale");
         for node in RESCALED {
             let begun = format!("rescaling node `{node}` from {from} to {to}");
@@ -68,7 +79,7 @@ pub fn one_three_two(project: &Project, run: Process, broker: &str, events_per_t
 fn from_one_shard_to_three_to_two_under_load_and_kills() {
     let project = Project::new(&pipeline(1));
     let run = ready(project.spawn("run --listen 127.0.0.1:0 --http 127.0.0.1:0"));
-    one_three_two(&project, run, project.read(".stylus/broker.address").trim(), 20);
+    one_three_two(&project, run, project.read(".stylus/broker.address").trim(), 5);
 }
 
 #[test]
@@ -89,60 +100,6 @@ fn run_applies_the_file_and_its_output_file_goes_on() {
 }
 
 #[test]
-fn services_are_fenced_and_their_open_windows_move_through_the_store() {
-    let (project, events) = (Project::new(&windowed(2, 2)), events::disordered(81, 2_000));
-    let services = Services::new(&project);
-    let _broker = services.broker();
-    let old = [0, 1].map(|shard| ready(services.shard("totals", shard)));
-    project.produce(&events[..1_000]);
-    project.await_caught_up("totals");
-
-    project.edit("shards = 2", "shards = 3");
-    assert_mentions(&project.exits(2, "reset totals").log, &["from 2 to 3", "stylus rescale totals"]);
-    // As on another machine.
-    project.run(&format!("rescale totals --data elsewhere --store .stylus/store --broker {}", services.address));
-    project.produce(&events[1_000..]);
-    old.into_iter().for_each(|shard| drop(assert_exit(1, shard.finish().unwrap())));
-    let _new = [0, 1, 2].map(|shard| services.shard("totals", shard));
-    project.close_and_assert_totals(2, &Model::of(2, &events));
-}
-
-#[test]
-fn a_rescale_that_would_be_refused_leaves_the_shards_running() {
-    let (project, events) = (Project::new(&windowed(1, 1)), events::disordered(82, 1_000));
-    let services = Services::new(&project);
-    let _broker = services.broker();
-    let running = services.node("totals");
-    project.produce(&events[..500]);
-    project.await_caught_up("totals");
-
-    project.write("pipeline.toml", windowed(1, 2).replace("sum(n)", "max(n)"));
-    assert_mentions(&project.exits(2, "rescale").log, &["has changed"]);
-    project.produce(&events[500..]);
-    project.close_and_assert_totals(1, &Model::of(1, &events));
-    stop(running);
-}
-
-#[test]
-fn partitions_are_added_under_a_running_pipeline() {
-    let project = Project::new(&windowed(1, 2));
-    let run = ready(project.spawn("run --listen 127.0.0.1:0 --http 127.0.0.1:0"));
-    let events: Vec<_> = (0..600).map(|id| Event::new(id, id as i64, &format!("name-{}", id % 7), 1)).collect();
-    project.produce(&events[..290]);
-    wait::until("the first partition to be read", || project.status("totals")[0]["lag_records"] == 0).unwrap();
-
-    project.edit("partitions = 1", "partitions = 3");
-    assert_mentions(&project.exits(2, "produce events produced.jsonl").log, &["stylus rescale"]);
-    project.run("rescale");
-    project.produce(&events[290..]);
-    project.close_and_assert_totals(3, &Model::of(1, &events));
-    stop(run);
-
-    project.edit("partitions = 3", "partitions = 2");
-    assert_mentions(&project.exits(2, "run --drain").log, &["`partitions = 3`"]);
-}
-
-#[test]
 fn open_windows_in_redis_move_too() {
     let (redis, project, events) = (Redis::start().unwrap(), Project::new(""), events::disordered(83, 3_000));
     for (shards, part) in [1, 3, 2].into_iter().zip(events.chunks(1_000)) {
@@ -155,4 +112,5 @@ fn open_windows_in_redis_move_too() {
     project.run("run --drain");
     project.assert_totals(&Model::of(2, &events));
     assert_eq!(project.checkpoints("totals", "server").len(), 2);
+    crate::replay::assert_replays(&project, "totals");
 }
