@@ -57,8 +57,9 @@ impl Window {
         self.0.end.set(end);
     }
 
+    /// An end that a truncation has put behind it is not reached.
     pub(super) fn is_at_end(&self) -> bool {
-        self.0.offset.get() >= self.0.end.get()
+        self.0.offset.get() >= self.0.end.get() && self.is_cut().is_ok_and(|is_cut| !is_cut)
     }
 
     /// Whether the bytes that were read last are gone.
@@ -102,4 +103,20 @@ fn hole(file: &File) -> u64 {
     }
     // UTF-16 may begin with one.
     if zeros > 1 { zeros } else { 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_of_a_truncated_file_is_not_reached() {
+        let file = Rc::new(tempfile::tempfile().unwrap());
+        file.write_all_at(b"one\ntwo\n", 0).unwrap();
+        let mut window = Window::new(file.clone(), 8);
+        assert_eq!((window.read(&mut [0; 16]).unwrap(), window.is_at_end()), (8, true));
+        file.set_len(0).unwrap();
+        window.extend_to(0);
+        assert!(!window.is_at_end());
+    }
 }

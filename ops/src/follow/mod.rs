@@ -80,7 +80,7 @@ async fn one(
             while !done.is_closed() {
                 let (started, records) = (std::time::Instant::now(), feed.records);
                 tracker.look(&mut feed)?;
-                if is_once {
+                if is_once && !tracker.is_waiting() {
                     tracing::info!("loaded {} of the files that {name} follows", count(feed.records, "new record"));
                     break;
                 }

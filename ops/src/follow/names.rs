@@ -22,6 +22,20 @@ pub(super) fn age(name: &str, base: &str) -> Option<u32> {
     (is_date && mark.bytes().filter(u8::is_ascii_digit).count() >= DATE_DIGITS).then_some(0)
 }
 
+/// What orders the dated rotations of `base`: the numbers in `name` after it. None if the year does not come first.
+/// The time of a file's last change is a worse guide, as compressing it may set that anew.
+pub(super) fn date(name: &str, base: &str) -> Vec<u64> {
+    let numbers: Vec<_> = name.get(base.len()..).unwrap_or_default().split(|it: char| !it.is_ascii_digit()).collect();
+    // In 31122024 a century stands where a month would. Ten digits may be seconds since 1970.
+    let is_first_a_year = |first: &&str| match first.len() {
+        0..4 => false,
+        4 | 5 | 10 => true,
+        _ => &first[4..6] != "20",
+    };
+    let is_dated = numbers.iter().copied().find(|it| !it.is_empty()).as_ref().is_some_and(is_first_a_year);
+    if is_dated { numbers.iter().filter_map(|it| it.parse().ok()).collect() } else { Vec::new() }
+}
+
 pub(super) fn is_packed(name: &str) -> bool {
     PACKINGS.iter().any(|end| name.ends_with(end))
 }
@@ -49,5 +63,13 @@ mod tests {
             assert_eq!(age(other, "a.log"), None, "{other}");
         }
         assert_eq!(bases("a.log.2.gz").collect::<Vec<_>>(), [("a.log.2", 0), ("a.log", 2)]);
+    }
+
+    #[test]
+    fn dates_order_rotations_unless_the_year_comes_last() {
+        let date = |suffix| date(&format!("a.log{suffix}"), "a.log");
+        assert!(date("-20240229.gz") < date("-20240301") && date("-1709209999") < date("-1709210000.zst"));
+        assert!(date(".2024-03-01.9") < date(".2024-03-01.10") && date(".2023-12-31_23") < date(".2024-01-01_00"));
+        assert!(["", ".gz", ".12", "-31122024", "-31-12-2024"].map(date).iter().all(Vec::is_empty));
     }
 }

@@ -29,6 +29,8 @@ pub(super) struct Found {
     pub(super) is_matched: bool,
     pub(super) stamp: Stamp,
     pub(super) device: u64,
+    /// See [`names::date`].
+    date: Vec<u64>,
 }
 
 /// In the order in which they are read.
@@ -87,12 +89,13 @@ impl Scanner {
                 // A log that the globs have ceased to name is not followed, nor are its rotations.
                 let role =
                     if role == Role::Current || is_named(&folder.join(name), &matched) { role } else { Role::Beside };
+                let (date, stamp) = (names::date(&own, name), Stamp::from(&file));
                 let name = folder.strip_prefix(&self.folder).unwrap_or(folder).join(name).to_string_lossy().into();
                 let is_matched = matched.contains(&path);
-                found.push(Found { path, name, role, is_matched, stamp: Stamp::from(&file), device: file.dev() });
+                found.push(Found { path, name, role, is_matched, stamp, device: file.dev(), date });
             }
         }
-        found.sort_by_key(|it| (it.role, it.stamp.modified));
+        found.sort_by_cached_key(|it| (it.role, it.date.clone(), it.stamp.modified));
         // A file may have two names.
         let mut seen = HashSet::new();
         found.reverse();
@@ -118,6 +121,20 @@ impl Scanner {
         }
         matched
     }
+}
+
+/// The rotations of its log that come before `found`, as they are now. None if they are being renamed.
+pub(super) fn older_rotations(found: &Found) -> Option<Vec<Stamp>> {
+    let (base, mut rotations) = (file_name(Path::new(&found.name)), Vec::new());
+    for entry in found.path.parent()?.read_dir().into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let name = name.to_string_lossy();
+        let Some(age) = names::age(&name, &base) else { continue };
+        let file = entry.metadata().ok()?;
+        rotations.extend(file.is_file().then(|| (Reverse(age), names::date(&name, &base), Stamp::from(&file))));
+    }
+    rotations.sort_by_cached_key(|(age, date, stamp)| (*age, date.clone(), stamp.modified));
+    Some(rotations.into_iter().map(|(.., stamp)| stamp).take_while(|it| it.inode != found.stamp.inode).collect())
 }
 
 /// Between a rename and the making of the next file, no file has a log's name.

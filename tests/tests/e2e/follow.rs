@@ -63,6 +63,13 @@ fn drain(project: &Project, count: usize) -> String {
     log
 }
 
+#[track_caller]
+fn assert_in_order(project: &Project, count: usize) {
+    let (found, expected) = (project.consume("app"), records(0..count));
+    assert_same(&found, &expected);
+    assert_eq!(found.iter().zip(&expected).find(|(found, expected)| found != expected), None);
+}
+
 fn follower(project: &Project, services: &Services<'_>, flags: &str) -> Process {
     let follower = project.spawn(&format!("follow --broker {} {flags}", services.address));
     follower.logged_after("following ").unwrap();
@@ -193,7 +200,74 @@ fn no_line_is_lost_or_repeated_through_kills_and_rotations() {
     stop(service);
     stop(broker);
     project.run("run --drain");
-    assert_same(&project.consume("app"), &records(0..written + 1));
+    assert_in_order(&project, written + 1);
+}
+
+#[test]
+fn lines_stay_in_order_when_looks_fall_within_rotations() {
+    let project = project("\"logs/app.log\"");
+    let (services, mut random) = (Services::new(&project), fastrand::Rng::with_seed(9));
+    let _broker = services.broker();
+    let _follower = follower(&project, &services, "");
+    let (rounds, rotation) = (120, |age: usize| format!("logs/app.log.{age}"));
+    for round in 0..rounds {
+        for age in (1..round).rev() {
+            rename(&project, &rotation(age), &rotation(age + 1));
+        }
+        match round {
+            0 => {}
+            _ if random.bool() => rename(&project, LOG, &rotation(1)),
+            _ => copy_and_truncate(&project, &rotation(1)),
+        }
+        for number in 3 * round..3 * round + 3 {
+            append(&project, LOG, &lines(number..number + 1));
+            std::thread::sleep(Duration::from_millis(random.u64(..20)));
+        }
+    }
+    project.await_rows("app", &records(0..3 * rounds));
+    assert_in_order(&project, 3 * rounds);
+}
+
+#[test]
+fn a_file_that_was_compressed_late_keeps_its_turn() {
+    let (project, long_ago) = (project("[\"logs/app.log\", \"logs/*.gz\", \"logs/*01\"]"), std::time::UNIX_EPOCH);
+    project.write("logs/app.log-20240229.gz", gzip(&lines(0..2)));
+    project.write("logs/app.log-20240301", lines(2..4));
+    open(&project, "logs/app.log-20240301").set_modified(long_ago).unwrap();
+    append(&project, LOG, &lines(4..5));
+    drain(&project, 5);
+
+    append(&project, LOG, &lines(5..6));
+    compress(&project, LOG, "logs/app-2024-03-02.log.gz");
+    append(&project, LOG, &lines(6..7));
+    open(&project, LOG).set_modified(long_ago).unwrap();
+    drain(&project, 7);
+}
+
+#[test]
+fn more_files_than_can_be_open_are_followed_and_those_past_the_limit_wait_for_room() {
+    let (project, name) = (project("\"logs/*.log\""), |number: usize| format!("logs/{number:04}.log"));
+    let write = |files: Range<usize>, first: usize| {
+        files.zip(first..).for_each(|(file, number)| append(&project, &name(file), &lines(number..number + 1)));
+    };
+    write(0..200, 0);
+    let services = Services::new(&project);
+    let _broker = services.broker();
+    let service = follower(&project, &services, "");
+    project.await_rows("app", &records(0..200));
+    write(0..200, 200);
+    project.await_rows("app", &records(0..400));
+    let open = fs::read_dir(format!("/proc/{}/fd", service.pid().0)).unwrap().flatten();
+    let is_log = |path: &std::path::PathBuf| path.extension().is_some_and(|it| it == "log");
+    assert!((100..=130).contains(&open.filter_map(|it| fs::read_link(it.path()).ok()).filter(is_log).count()));
+    stop(service);
+
+    write(200..1_003, 400);
+    assert_mentions(&project.exits(1, "run --drain").log, &["more than 1000 files"]);
+    assert_eq!(project.consume("app").len(), 1_200);
+    (0..3).for_each(|file| fs::remove_file(project.path(&name(file))).unwrap());
+    project.run("run --drain");
+    assert_same(&project.consume("app"), &records(0..1_203));
 }
 
 #[test]

@@ -146,7 +146,7 @@ impl Tracker {
         let Some(mut cursor) = self.open(at, Arrival::Whole, Prefix::default())? else { return Ok(false) };
         // It may be short only because the scan came while it was being made.
         if !cursor.window.file().metadata().is_ok_and(|file| file.len() == self.found[at].stamp.bytes) {
-            return Err(Later);
+            return Err(self.changing(at));
         }
         let mut first = None;
         loop {
@@ -180,7 +180,11 @@ impl Tracker {
             let copy = Window::new(self.open_file(at)?, u64::MAX);
             if is_start_of(copy, Window::new(original.clone(), u64::MAX)) {
                 // One that is yet to be read may be truncated first.
-                return if self.files[index].place.prefix.bytes > 0 { Ok(true) } else { Err(Later) };
+                return match self.files[index].place.prefix.bytes {
+                    0 if self.is_settled(&self.found[at]) => Err(Later),
+                    0 => Err(self.changing(at)),
+                    _ => Ok(true),
+                };
             }
             // It may differ only because the original has just been truncated.
             let is_intact = match (&self.files[index].cursor, self.files[index].found) {
@@ -189,7 +193,9 @@ impl Tracker {
                     original.metadata().ok().map(|it| it.len()) >= other.map(|it| self.found[it].stamp.bytes)
                 }
             };
-            if !is_intact || self.files[index].is_doubtful {
+            if !is_intact {
+                return Err(self.changing(at));
+            } else if self.files[index].is_doubtful {
                 return Err(Later);
             }
         }
@@ -211,7 +217,7 @@ impl Tracker {
             Ok(cursor) => return Ok(cursor),
             Err(_) if found.role == Role::Beside => return Ok(None),
             // It may be half compressed.
-            Err(error) if !error.is_refusal && !self.is_settled(found) => return Err(Later),
+            Err(error) if !error.is_refusal && !self.is_settled(found) => return Err(self.changing(at)),
             Err(error) => Origin::File(found.path.clone()).error(error),
         };
         self.tell(error.to_string());
@@ -222,13 +228,22 @@ impl Tracker {
     fn open_file(&mut self, at: usize) -> Result<Rc<File>, Later> {
         let Found { path, stamp, role, .. } = &self.found[at];
         match File::open(path).and_then(|file| Ok((file.metadata()?.ino(), file))) {
-            Ok((inode, file)) if inode == stamp.inode => return Ok(Rc::new(file)),
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound && *role != Role::Beside => {
-                self.tell(unreadable(path, cause).to_string());
+            Ok((inode, file)) if inode == stamp.inode => Ok(Rc::new(file)),
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                // One that is only beside the log may be none of ours.
+                if *role != Role::Beside {
+                    self.tell(unreadable(path, cause).to_string());
+                }
+                Err(Later)
             }
-            // It has been renamed since the scan, or is none of ours.
-            _ => {}
+            // It has been renamed since the scan.
+            _ => Err(self.changing(at)),
         }
-        Err(Later)
+    }
+
+    /// A rotation is at work on this file, so the newer ones of its log wait too.
+    fn changing(&mut self, at: usize) -> Later {
+        self.order.fall_behind(&self.found[at].name);
+        Later
     }
 }

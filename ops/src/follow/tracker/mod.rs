@@ -9,12 +9,14 @@
 //! | is matched by a glob, or is a rotation written since following began | new |
 
 mod matching;
+mod order;
 mod reading;
 
 use std::collections::{BTreeSet, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
+use order::Order;
 use stylus::Timestamp;
 use stylus_client::clock::{Clock, SystemClock};
 use stylus_formats::Target;
@@ -36,13 +38,14 @@ const REMEMBERED: Duration = Duration::from_secs(86_400);
 pub(super) struct Tracker {
     scanner: Scanner,
     target: Target,
-    /// This is the only look, so nothing is waited for.
+    /// It stops at the present ends, so no file is given time to settle.
     is_once: bool,
     now: Timestamp,
     found: Vec<Found>,
     files: Vec<Tracked>,
     /// Files that had nothing to read, with whether they were settled. Any change has them looked at again.
     passed: HashSet<(Stamp, Role, bool)>,
+    order: Order,
     /// Places differ from those last committed.
     has_moved: bool,
     /// What the user has been told, so that it is not said at every look.
@@ -83,6 +86,7 @@ impl Tracker {
             found: Vec::new(),
             files: places.into_iter().map(|place| Tracked::new(place, None)).collect(),
             passed: HashSet::new(),
+            order: Order::default(),
             has_moved: false,
             told: BTreeSet::new(),
             has_faults: false,
@@ -95,6 +99,7 @@ impl Tracker {
 
     /// Reads every file to its present end, and commits.
     pub(super) fn look(&mut self, feed: &mut Feed) -> anyhow::Result<()> {
+        self.order.next_look();
         // Before the scan, which is then sure to see the copy that was made first.
         for file in &mut self.files {
             file.cursor.take_if(|cursor| cursor.window.is_cut().unwrap_or(true));
@@ -107,7 +112,8 @@ impl Tracker {
             tracing::warn!("no file matches {} yet", self.target.reading.follow.join(", "));
         }
         self.match_files(feed.since, is_first);
-        self.files.sort_by_key(|file| file.found);
+        // A file that has been begun is older than the others of its log, whatever it is now called.
+        self.files.sort_by_key(|file| (file.place.prefix.bytes == 0, file.found));
         for index in 0..self.files.len() {
             self.read(index, feed)?;
         }

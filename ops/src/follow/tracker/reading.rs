@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use stylus_formats::{Arrival, End};
 
 use super::Tracker;
+use super::matching::Later;
 use crate::follow::feed::Feed;
 use crate::follow::place::Stamp;
 use crate::follow::scan::Role;
@@ -63,14 +64,25 @@ impl Tracker {
     fn read_lines(&mut self, index: usize, stamp: Stamp, feed: &mut Feed) -> anyhow::Result<bool> {
         if self.files[index].cursor.is_none() {
             let Some(at) = self.files[index].found else { return Ok(false) };
-            if !matches!(self.resume(index, at, Arrival::Followed), Ok(true)) {
-                return Ok(false);
+            match self.resume(index, at, Arrival::Followed) {
+                Ok(true) => {}
+                Ok(false) => {
+                    self.order.fall_behind(&self.files[index].place.name);
+                    return Ok(false);
+                }
+                Err(Later) => return Ok(false),
             }
         }
-        let is_at_end = self.pump(index, stamp, feed)?;
+        let is_new = self.files[index].place.prefix.bytes == 0 && stamp.bytes > 0;
+        let must_wait = is_new && self.files[index].found.is_some_and(|at| !self.may_begin(at));
+        let is_at_end = !must_wait && self.pump(index, stamp, feed)?;
+        let file = &mut self.files[index];
         if !is_at_end {
             // It was truncated; or it is packed, and its decoder does not go on after an end.
-            self.files[index].cursor = None;
+            file.cursor = None;
+            if file.retry.is_none() {
+                self.order.fall_behind(&file.place.name);
+            }
         }
         Ok(is_at_end)
     }
