@@ -95,10 +95,25 @@ impl<'a> Files<'a> {
         let write = |(name, stream, path): (String, StreamConfig, PathBuf)| {
             let log = connect::of_stream(project, &name, log, self.drain)?;
             let (opening, stop) = (Mirror::open(log, stream, path, project.data.clone()), stop.clone());
-            Ok(async move { opening.await?.run(stop).await })
+            let drain = self.drain;
+            Ok(async move {
+                match opening.await?.run(stop.clone()).await {
+                    Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => {}
+                    outcome => return outcome,
+                }
+                // Its reader has had enough, as `head` does. That ends the run, but a drain owes its other results.
+                if drain {
+                    stop.await;
+                }
+                Ok(())
+            })
         };
         self.outputs.iter().cloned().map(write).collect()
     }
+}
+
+fn is_closed_pipe(cause: &std::io::Error) -> bool {
+    cause.kind() == std::io::ErrorKind::BrokenPipe
 }
 
 /// Streams may share a terminal or a pipe, but not a file.

@@ -58,6 +58,25 @@ fn consume_ends_quietly_when_its_reader_does_even_on_a_quiet_stream() {
 }
 
 #[test]
+fn a_run_ends_quietly_when_the_reader_of_an_output_does_but_completes_a_drain() {
+    let (project, events) = (Project::new(&windowed(1, 1)), events::disordered(94, 5_000));
+    project.produce(&events);
+    for flags in ["--listen 127.0.0.1:0", "--drain --output totals=totals.jsonl"] {
+        let mut command = project.command(&format!("run --output events=- {flags}"));
+        let mut run = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let first = BufReader::new(run.stdout.take().unwrap()).lines().next();
+        let ended = wait::until("it to end", || run.try_wait().unwrap().is_some());
+        run.kill().unwrap();
+        let output = run.wait_with_output().unwrap();
+        let log = String::from_utf8_lossy(&output.stderr);
+        assert!(first.unwrap().unwrap().starts_with('{') && ended.is_ok(), "{flags}");
+        assert!(output.status.success() && !log.contains("error"), "{log}");
+    }
+    let totals = crate::support::rows::parse(&project.read("totals.jsonl"));
+    crate::support::rows::assert_same(&totals, &crate::support::model::Model::of(1, &events).totals());
+}
+
+#[test]
 fn a_key_keeps_its_records_in_order() {
     let (project, events) = (Project::new(&windowed(4, 1)), events::disordered(90, 2_000));
     project.edit("time = \"ts\"", "time = \"ts\"\nkey = \"name\"");
