@@ -3,13 +3,13 @@
 //! From there on it is read as any other input is, so it resumes as they do. The lines hold no names, and do not
 //! depend on the stream's settings.
 
+mod guard;
 mod pages;
 mod shape;
 mod value;
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use ::parquet::arrow::ProjectionMask;
@@ -21,6 +21,7 @@ use ::parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use ::parquet::file::metadata::{ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy};
 use ::parquet::file::reader::Length;
 use arrow::datatypes::Schema;
+use guard::guarded;
 use pages::Pages;
 use shape::Shape;
 use stylus::schema::Kind;
@@ -152,12 +153,6 @@ fn row_bytes(group: &RowGroupMetaData) -> u64 {
         values.max(column.uncompressed_size().cast_unsigned())
     });
     sizes.fold(0, u64::saturating_add) / group.num_rows().max(1).cast_unsigned()
-}
-
-/// The decoder trusts some of the numbers in a file, and panics if they are wrong.
-fn guarded<T, E: ToString>(decode: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
-    let outcome = catch_unwind(AssertUnwindSafe(decode)).map_err(|_| "it cannot be decoded")?;
-    outcome.map_err(|cause| cause.to_string())
 }
 
 fn damaged(cause: &str) -> String {

@@ -189,11 +189,23 @@ fn no_damage_gets_a_panic_or_bad_json_out_of_the_reader() {
     let list = ListArray::from_iter_primitive::<Int32Type, _, _>([Some(vec![Some(1), None]), None]);
     let columns: Vec<(_, ArrayRef)> = vec![("a", Arc::new(list)), ("b", Arc::new(StringArray::from(vec!["x", "y"])))];
     let (seed, target) = (file(columns, Compression::UNCOMPRESSED), target(A));
+    let mut has_panicked = false;
     for (at, flip) in (5..seed.len()).flat_map(|at| [(at, 1), (at, 0x80)]) {
         let mut bytes = seed.clone();
         bytes[at] ^= flip;
-        for record in finish(Reader::open(Cursor::new(bytes), "", &target, Arrival::Whole)).records {
+        let outcome = finish(Reader::open(Cursor::new(bytes), "", &target, Arrival::Whole));
+        has_panicked |= outcome.error.is_some_and(|error| error.message.contains("it cannot be decoded"));
+        for record in outcome.records {
             assert!(serde_json::from_str::<serde::de::IgnoredAny>(&record).is_ok(), "{record}");
         }
     }
+    assert!(has_panicked, "no damage made the decoder panic");
+}
+
+#[test]
+fn the_decoders_panics_print_nothing() {
+    let mut test = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = test.args(["--nocapture", "no_damage_gets_a_panic"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
 }
