@@ -45,7 +45,11 @@ impl Connection {
             // A late answer would be taken for the next, and the name may now lead to another machine.
             self.open = None;
             let (server, text) = (&self.server, self.server.without_secret(&describe(&cause)));
-            if !is_passing(&cause) {
+            // The library reports it as a fault of the connection, but waiting will not mend it.
+            if text.contains("invalid peer certificate") {
+                let advice = "If its authority is your own, name that in SSL_CERT_FILE";
+                return Err(Error::Refused(format!("cannot use {server}: {text}. {advice}")));
+            } else if !is_passing(&cause) {
                 return Err(lasting(&cause, format!("cannot use {server}: {text}")));
             } else if self.patience.is_some_and(|patience| start.elapsed() >= patience) {
                 return Err(Error::Failed(format!("cannot use {server}: {text}")));

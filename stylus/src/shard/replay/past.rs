@@ -265,6 +265,7 @@ impl Past {
         let Error::Refused(why) = error else { return error };
         let store = match &self.shelf.store_fault {
             Some(fault) => fault.to_string(),
+            None if self.shard.store.server().is_some() => "a remote `state` keeps no old ones".into(),
             None => "`history` under [checkpoints] keeps older ones".into(),
         };
         Error::Refused(format!("no checkpoint leads to step {step} ({store}), and {why}"))

@@ -53,6 +53,8 @@ fn tls_and_a_password_work_and_the_password_is_neither_shown_nor_stored() {
     let refusal = run(2, &format!("{PASSWORD}-staple"), "run --drain").log;
     assert_mentions(&refusal, &[&format!("cannot use rediss://{address}/3")]);
     assert_mentions(&run(2, &format!("{PASSWORD}/"), "check").log, &["pipeline.toml:", "must percent-encode"]);
+    let untrusted = project.run_with(&[("URL", &format!("rediss://:{PASSWORD}@{address}/3"))], "run --drain");
+    assert_mentions(&assert_exit(2, untrusted).log, &["certificate", "SSL_CERT_FILE"]);
     run(0, PASSWORD, "check");
     run(0, PASSWORD, "run --input events=events.jsonl --drain");
     assert_mentions(&run(0, PASSWORD, "checkpoints totals").stdout, &["server", "usable"]);

@@ -55,6 +55,32 @@ fn a_query_changes_at_a_clean_stop_and_a_reset_drops_the_state() {
 }
 
 #[test]
+fn looking_at_the_past_leaves_the_server_alone_and_a_retry_reaches_its_state() {
+    let redis = Redis::start().unwrap();
+    let project = counter(&state(&redis.url()));
+    project.edit("n > 0", "9 / (n - 8) > 0");
+    project.produce(&[Event::new(0, 0, "bad", 8)]);
+    assert_eq!(count(&project), 1);
+    let calls = || {
+        let stats = redis.ask::<String>("INFO commandstats").unwrap();
+        stats.lines().find(|line| line.starts_with("cmdstat_evalsha:")).unwrap().to_owned()
+    };
+    let before = calls();
+    assert_eq!(project.run("replay totals").stdout.lines().count(), 20);
+    project.run("replay totals --diff");
+    assert_mentions(&project.run("state totals name-7").stdout, &["name-7", ":1}"]);
+    assert_mentions(&project.exits(2, "reset totals --to start --yes").log, &["remote `state`"]);
+    assert_eq!(calls(), before);
+
+    project.edit("9 / (n - 8) > 0", "n > 0");
+    assert_mentions(&project.run("retry totals").stdout, &["takes 1 rejected record"]);
+    assert_eq!(count(&project), 2);
+    assert!(project.consume("totals").contains(&serde_json::json!({ "name": "bad", "hits": 1 })));
+    // The steps before the change cannot be repeated, and no checkpoint of them is kept.
+    assert_mentions(&project.exits(2, "state totals").log, &["a remote `state` keeps no old ones"]);
+}
+
+#[test]
 fn state_moves_to_the_server_and_back() {
     let (redis, project) = (Redis::start().unwrap(), counter(""));
     assert_eq!(count(&project), 1);
