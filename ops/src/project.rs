@@ -86,7 +86,8 @@ impl Project {
             pipeline.file.sources.iter().map(|it| (it.name.clone(), it.stored().clone())).collect();
         for planned @ PlannedNode { node, .. } in &pipeline.nodes {
             streams.extend(planned.other_outputs().map(|(name, output)| (name, output.stream.clone())));
-            streams.extend([(node.name.clone(), node.output()), (format!("{}.rejects", node.name), node.rejects())]);
+            streams.extend(planned.sink().is_none().then(|| (node.name.clone(), node.output())));
+            streams.push((format!("{}.rejects", node.name), node.rejects()));
         }
         Ok(streams)
     }

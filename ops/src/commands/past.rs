@@ -27,7 +27,14 @@ pub(super) fn point(text: &str) -> Result<Point, String> {
 
 /// A node that has a processor.
 pub(super) fn node<'a>(project: &'a Project, name: &str) -> anyhow::Result<&'a PlannedNode> {
-    project.node(name)
+    let planned = project.node(name)?;
+    if planned.sink().is_some() {
+        return Err(usage(format!(
+            "`{name}` is a sink, which has no results or state, and takes no step again. To deliver records again, add \
+             a sink of another name, with a `start`; `stylus consume {name}.rejects` quotes those that it rejected"
+        )));
+    }
+    Ok(planned)
 }
 
 /// Every shard of `planned`, if the log has as many.

@@ -61,6 +61,7 @@ fn readers(project: &Project, planned: &PlannedNode) -> anyhow::Result<String> {
     let mut text = "Downstream will see those results twice:\n".to_owned();
     for reader in project.pipeline()?.nodes.iter().filter(|reader| reader.reads.iter().any(is_ours)) {
         let effect = match reader.node.layout.is_empty() {
+            _ if reader.sink().is_some() => "delivers them again, as new records",
             true => "passes them on again",
             false => "takes them again, but for those that it rejects as late because their time has passed there",
         };

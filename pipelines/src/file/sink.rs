@@ -51,7 +51,7 @@ pub(super) fn node(
     folder: &Path,
     memory_bytes: usize,
 ) -> Result<NodeEntry, Error> {
-    table.allow(&["sink", "inputs", "shards", "memory", "retention"], &[])?;
+    table.allow(&["sink", "inputs", "shards", "memory", "retention", "start"], &[])?;
     let inputs = table.require("inputs", "name the streams that it delivers, as in `inputs = [\"hourly\"]`")?;
     let settings = what.table().map_err(|_| what.error(FORM))?;
     let sink: Arc<dyn Sink> = if let Some(location) = settings.get("files") {
@@ -68,6 +68,7 @@ pub(super) fn node(
     Ok(NodeEntry {
         shards: table.or("shards", 1, |value| value.count(MAX_SHARDS))?,
         retention: table.or("retention", units::DEFAULT_RETENTION, units::retention)?,
+        start: table.or("start", Default::default(), super::start::read)?,
         ..NodeEntry::sink(name, sink, what.text_place(), table.or("memory", memory_bytes, memory)?)
     })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stylus::drain::DrainNumber;
-use stylus::journal::{Entry, Place, Reading, Scale, Step};
+use stylus::journal::{Entry, Jump, Place, Reading, Scale, Step};
 use stylus::shard::Shard;
 use stylus::shard::claimed::{Claimed, Progress};
 use stylus::versioned::Format;
@@ -29,7 +29,7 @@ pub(super) struct Standing {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Note {
-    /// Nothing before this is owed, even to a destination that has lost it: it was gone before the sink began, or a
+    /// Nothing before this is owed, even to a destination that has lost it: it lay before the sink's start, or a
     /// reset gave it up.
     pub(super) floor: Positions,
     pub(super) prepared: Option<Prepared>,
@@ -67,6 +67,9 @@ impl Standing {
         }
         reads.sort();
         let mut at = delivered(last);
+        if last.jump == Some(Jump::Start) {
+            note.floor.clone_from(&at);
+        }
         for positions in [&mut at, &mut note.floor].into_iter().chain(note.prepared.as_mut().map(|it| &mut it.to)) {
             positions.retain(|of, _| reads.binary_search(of).is_ok() && !replaced.contains(&&of.stream));
         }

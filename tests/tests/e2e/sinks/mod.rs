@@ -1,5 +1,6 @@
 //! Sinks, each against the real thing.
 
+mod commands;
 pub mod database;
 pub mod files;
 mod mistakes;
