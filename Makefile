@@ -11,6 +11,7 @@ build: setup ## Build target/release/stylus (the default)
 
 test: setup ## Run every test; ARGS=WORD runs those with WORD in their name
 	@ops/setup/tools.sh python3 jq openssl
+	@ops/setup/duckdb.sh >/dev/null
 	@ops/setup/seaweedfs.sh
 	@ops/setup/redis.sh
 	@ops/setup/postgres.sh >/dev/null

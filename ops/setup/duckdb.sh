@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the DuckDB that the benchmark compares with, and prints the path of the Python that has it.
+# Installs the DuckDB that the benchmark compares with and the tests read archives with, and prints the path of the Python that has it.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source ops/setup/common.sh

@@ -54,6 +54,8 @@ pub(crate) enum Command {
     Produce(Produce),
     /// Print a stream: as a table on a terminal, and otherwise as JSON Lines
     Consume(Consume),
+    /// Run one SELECT over all that the streams and their archives hold
+    Query(crate::query::Options),
     /// Show each shard's lag, watermark, rejects and checkpoint age
     Status(Status),
     /// List a node's checkpoints, on this disk and in the store, and verify every file

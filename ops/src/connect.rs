@@ -8,12 +8,14 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::future::try_join_all;
 use stylus::Offset;
-use stylus::log::{Admin, ReadOnly};
+use stylus::log::{Admin, Log, ReadOnly};
+use stylus_archive::{Archive, Archived};
 use stylus_broker::disk::Folder;
 use stylus_broker::{Broker, Options};
 use stylus_client::Client;
 use stylus_client::clock::SystemClock;
 use stylus_client::network::Tcp;
+use stylus_pipelines::PlannedNode;
 use stylus_pipelines::file::{Kafka, Source};
 use tokio::time::Instant;
 
@@ -154,6 +156,25 @@ pub(crate) async fn ends(source: &Source, logs: &[Link]) -> stylus::Result<Vec<O
     let copies =
         try_join_all(logs.iter().map(|log| stylus::log::ensure(log.as_ref(), source.stored().clone()))).await?;
     Ok(copies.iter().flat_map(|copy| &copy.partitions).map(|extent| extent.end).collect())
+}
+
+/// `log`, with the archives of the inputs of `planned` behind it. A sink delivers only what the log has.
+pub(crate) fn with_archives(
+    project: &Project,
+    planned: &PlannedNode,
+    log: Arc<dyn Log>,
+) -> anyhow::Result<Arc<dyn Log>> {
+    let file = &project.pipeline()?.file;
+    let archives: Vec<_> = file.archives.iter().filter(|archive| planned.reads.contains(&archive.of)).collect();
+    if archives.is_empty() || planned.sink().is_some() {
+        return Ok(log);
+    }
+    let (mut log, memory_bytes) = (Archived::new(log), planned.budget.archive_bytes() / archives.len());
+    for archive in archives {
+        let (stream, writer) = (project.stream(&archive.of)?.name, project.node(&archive.writer())?.node.journal_of(0));
+        log.add(stream, Archive::open(&archive.location)?, writer, memory_bytes);
+    }
+    Ok(Arc::new(log))
 }
 
 /// Whether a broker is at the default address, and is not just another pipeline's.

@@ -13,6 +13,7 @@ mod keys;
 mod monitor;
 mod process;
 mod project;
+mod query;
 mod rescale;
 mod run;
 mod transfer;
@@ -55,6 +56,7 @@ async fn dispatch(Cli { common, command }: Cli, registry: Registry) -> anyhow::R
         Command::Follow(flags) => commands::follow::run(&project, flags).await,
         Command::Produce(options) => commands::produce::run(&project, options).await,
         Command::Consume(options) => commands::consume::run(&project, options).await,
+        Command::Query(options) => query::run(&project, &registry, options).await,
         Command::Status(options) => commands::status::run(&project, options).await,
         Command::Checkpoints(options) => commands::checkpoints::run(&project, options).await,
         Command::Replay(options) => commands::replay::run(&project.reading(), options).await,

@@ -166,7 +166,7 @@ impl Project {
         Ok(Shard {
             node: Arc::new(node.clone()),
             number,
-            log: self.log_of(node, log)?,
+            log: connect::with_archives(self, planned, self.log_of(node, log)?)?,
             store: self.store_of(planned)?,
             folder: self.data.shard(&node.stream, number),
             checkpoint_every: file.checkpoint_every,

@@ -174,6 +174,9 @@ fn plan_node(
         }
         Logic::Sink(sink) => {
             crate::sink::plan((entry, sink), &mut node, file, planned)?;
+            if let Some(archive) = file.archives.iter().find(|archive| archive.writer() == entry.name) {
+                node.inputs[0].times.extend(archive.time(file, planned));
+            }
             let reads = sink.inputs.iter().map(|(name, _)| name.clone()).collect();
             let (budget, plan) = (Budget::new(entry.memory_bytes), Plan::Sink(sink.sink.clone()));
             let (columns, times, key, window) = Default::default();

@@ -13,3 +13,4 @@ pub mod suggest;
 
 pub use error::Error;
 pub use graph::{Pipeline, PlannedNode};
+pub use sql::adhoc;

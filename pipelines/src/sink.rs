@@ -1,7 +1,7 @@
 //! Plans a sink: finds the streams that it reads, and lets it check their columns.
 
 use stylus::node::{Input, Node, Origin};
-use stylus::schema::{Column, Kind};
+use stylus::reject;
 
 use crate::file::{File, Logic, NodeEntry, SinkEntry};
 use crate::graph::Unplanned;
@@ -9,14 +9,6 @@ use crate::{PlannedNode, suggest};
 
 /// A sink repeats no step, so any of its settings may change at any time. Stored journals hold the hash of this.
 const DEFINITION: &str = "sink";
-const REJECT_COLUMNS: [(&str, Kind); 6] = [
-    ("reason", Kind::Text),
-    ("detail", Kind::Text),
-    ("stream", Kind::Text),
-    ("partition", Kind::Int),
-    ("offset", Kind::Int),
-    ("record", Kind::Text),
-];
 
 /// Fills in what `node` reads.
 pub(crate) fn plan(
@@ -61,8 +53,7 @@ fn streams(file: &File, planned: &[PlannedNode]) -> Vec<(String, Input)> {
         let mut add = |name, stream, columns| {
             streams.push((name, input(stream, columns, Origin::Node { journal: node.journal() })));
         };
-        let rejects = REJECT_COLUMNS.map(|(name, kind)| Column::new(name, kind));
-        add(format!("{}.rejects", node.name), node.rejects(), rejects.into());
+        add(format!("{}.rejects", node.name), node.rejects(), reject::columns());
         if writer.sink().is_none() {
             add(node.name.clone(), node.output(), columns.clone());
         }

@@ -44,6 +44,11 @@ impl Budget {
         self.fetch_bytes
     }
 
+    /// Batches that have been rebuilt from archives and not yet fetched.
+    pub fn archive_bytes(self) -> usize {
+        self.bytes / 8
+    }
+
     /// What the lanes that are ahead in event time may take before they pause. With less, lanes that keep
     /// the same pace would wait for each other.
     pub(crate) fn lead_bytes(self) -> usize {

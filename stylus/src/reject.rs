@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use stylus_client::protocol::PartitionId;
 
 use crate::Offset;
+use crate::schema::{Column, Kind};
 
 /// Why a record was set aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -34,6 +35,12 @@ pub(crate) struct Reject<'a> {
     pub(crate) partition: Option<u32>,
     pub(crate) offset: Option<Offset>,
     pub(crate) record: &'a str,
+}
+
+/// The columns of a `.rejects` stream.
+pub fn columns() -> Vec<Column> {
+    let (text, int) = (|name| Column::new(name, Kind::Text), |name| Column::new(name, Kind::Int));
+    vec![text("reason"), text("detail"), text("stream"), int("partition"), int("offset"), text("record")]
 }
 
 /// The feeding back of a shard's rejects, as of one step. Offsets are those of its partition of `.rejects`.

@@ -1,11 +1,10 @@
 //! `stylus consume`.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 
-use anyhow::Context;
 use stylus::{Offset, log};
 use stylus_client::protocol::{PartitionId, StreamConfig, StreamInfo};
 use tokio::io::Interest;
@@ -15,7 +14,7 @@ use crate::cli::{self, Start};
 use crate::connect;
 use crate::connect::Link;
 use crate::project::Project;
-use crate::transfer::grid::Grid;
+use crate::transfer::print::{Printer, unless_closed};
 use crate::transfer::tail::Tail;
 
 pub(crate) async fn run(project: &Project, options: cli::Consume) -> anyhow::Result<()> {
@@ -33,10 +32,7 @@ pub(crate) async fn run(project: &Project, options: cli::Consume) -> anyhow::Res
     } else {
         connect::with_stream(project, &options.stream, async |log| consume(log, declared, &options).await).await
     };
-    // The reader has had enough, as `head` does.
-    let is_closed =
-        |error: &anyhow::Error| error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe);
-    outcome.or_else(|error| if is_closed(&error) { Ok(()) } else { Err(error) })
+    outcome.or_else(unless_closed)
 }
 
 async fn consume(log: Link, declared: Option<StreamConfig>, options: &cli::Consume) -> anyhow::Result<()> {
@@ -50,20 +46,15 @@ async fn consume(log: Link, declared: Option<StreamConfig>, options: &cli::Consu
     };
     let offsets = offsets(&log, &stream, options.from).await?;
     let mut tail = Tail::new(log, stream.config.name.clone(), offsets);
-    let mut grid = (options.table || !options.json && io::stdout().is_terminal()).then(Grid::default);
-    let mut print = |lines: Vec<u8>| {
-        let lines = grid.as_mut().map(|grid| grid.render(&lines).into_bytes()).unwrap_or(lines);
-        let mut out = io::stdout().lock();
-        out.write_all(&lines).and_then(|()| out.flush()).context("cannot print")
-    };
+    let mut printer = Printer::new(options.json, options.table);
     while let Some(lines) = tail.read_before(&stream).await? {
-        print(lines)?;
+        printer.print(lines)?;
     }
     if !options.follow {
         return Ok(());
     }
     loop {
-        print(tail.wait().await?)?;
+        printer.print(tail.wait().await?)?;
     }
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod load;
 pub(crate) mod mirror;
 pub(crate) mod origin;
 pub(crate) mod partition;
+pub(crate) mod print;
 mod progress;
 pub(crate) mod read;
 pub(crate) mod tail;

@@ -1,5 +1,6 @@
 //! The pipeline file: every key, its default and its checks. Queries are only read here, not planned.
 
+mod archive;
 mod code;
 mod format;
 mod kafka;
@@ -13,6 +14,7 @@ mod units;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use archive::Archive;
 pub(crate) use code::{Code, Described, Language};
 pub use format::{ACCESS_LOG, Format, LINE_COLUMN, Reading};
 pub use kafka::{Kafka, Property};
@@ -29,6 +31,7 @@ use stylus_redis::Redis;
 use table::{Table, Value};
 pub use text::Environment;
 use text::Text;
+pub use units::parse_size;
 
 use crate::Error;
 use crate::error::Place;
@@ -57,6 +60,8 @@ pub struct File {
     pub history: Duration,
     /// The streams written from outside, tables among them.
     pub sources: Vec<Source>,
+    /// The archives of streams and of nodes.
+    pub archives: Vec<Archive>,
     /// Put before each name on the broker.
     prefix: String,
     pub(crate) nodes: Vec<NodeEntry>,
@@ -125,6 +130,7 @@ impl File {
             history: checkpoints.or("history", Duration::ZERO, units::duration)?,
             prefix: top.or("prefix", String::new(), prefix)?,
             folder,
+            archives: Vec::new(),
             sources: Vec::new(),
             nodes: Vec::new(),
         };
@@ -150,6 +156,7 @@ impl File {
             }
             file.nodes.push(node(name, &table, &file.folder, memory_bytes)?);
         }
+        archive::add_all(&mut file, &top, memory_bytes)?;
         Ok(file)
     }
 
@@ -161,6 +168,11 @@ impl File {
     /// What the broker calls the stream that this file calls `name`.
     pub fn stream_name(&self, name: &str) -> String {
         format!("{}{name}", self.prefix)
+    }
+
+    /// The archive of the stream or the node that this file calls `name`.
+    pub fn archive(&self, name: &str) -> Option<&Archive> {
+        self.archives.iter().find(|archive| archive.of == name)
     }
 
     fn source_name(&self, name: &str, table: &Table<'_>) -> Result<String, Error> {
@@ -183,7 +195,8 @@ fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> 
         Some(_) => vec!["sql", "sql_file", "ttl"],
         None => [ways, code::LANGUAGES.map(code::keys).concat()].concat(),
     };
-    table.allow(&[&keys[..], &["shards", "memory", "retention", "semantics", "state", "start"]].concat(), &[])?;
+    let shared = ["shards", "memory", "retention", "archive", "semantics", "state", "start"];
+    table.allow(&[&keys[..], &shared].concat(), &[])?;
     let (logic, place) = match what {
         Some(sql) if sql.key == "sql" => (Logic::Sql(sql.text()?), sql.text_place()),
         Some(file) if file.key == "sql_file" => {

@@ -60,7 +60,7 @@ impl Source {
     }
 
     pub(super) fn read(name: &str, on_broker: String, table: &Table<'_>) -> Result<Self, Error> {
-        let keys = ["columns", "partitions", "key", "time", "lateness", "idle", "max_ahead", "retention"];
+        let keys = ["columns", "partitions", "key", "time", "lateness", "idle", "max_ahead", "retention", "archive"];
         table
             .allow(&[&keys[..], &format::KEYS, &["broker", "confidence", "kafka", "split", "shared"]].concat(), &[])?;
         let declared = table.table("columns")?.values().into_iter().map(column).collect::<Result<_, _>>()?;

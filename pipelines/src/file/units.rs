@@ -48,7 +48,8 @@ pub(super) fn size(value: Value<'_>) -> Result<u64, Error> {
     parse_size(&text).ok_or_else(|| value.error(format!("`{text}` is not {FORM}")))
 }
 
-fn parse_size(text: &str) -> Option<u64> {
+/// The bytes in a size such as `256MiB` or `10GB`.
+pub fn parse_size(text: &str) -> Option<u64> {
     let (number, unit) = text.trim().split_at(text.trim().find(|c: char| c.is_ascii_alphabetic())?);
     let (_, bytes) = SIZE_UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
     number.trim().parse::<f64>().ok().filter(|count| *count > 0.0).map(|count| (count * *bytes as f64) as u64)

@@ -3,6 +3,7 @@
 //! DataFusion parses, resolves and type-checks the query into a logical plan, with our window forms as
 //! an extension. `compile` then turns that plan into streaming operators, or says why it cannot.
 
+pub mod adhoc;
 mod aggregate;
 mod catalog;
 mod compile;
@@ -44,7 +45,7 @@ pub(crate) struct Query {
 
 impl Query {
     pub(crate) fn plan(sql: &str, ttl: Option<Duration>, catalog: &Catalog) -> Result<Self, Fault> {
-        let mut statement = parse::query(sql)?;
+        let mut statement = parse::select(sql, "a node's SQL is one SELECT")?;
         let text = statement.to_string();
         rewrite::before_planning(&mut statement)?;
         let provider = catalog.provider(ttl.is_some() || text.to_lowercase().contains(catalog::APPEND_TIME));

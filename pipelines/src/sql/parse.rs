@@ -18,13 +18,14 @@ const FOREIGN: [(&str, &str); 2] = [
     ("SYSTEM_TIME", ". A look-up is a plain JOIN with a stream declared under [tables]"),
 ];
 
-pub(super) fn query(sql: &str) -> Result<Statement, Fault> {
+/// Any other statement is refused, with the message `otherwise`.
+pub(super) fn select(sql: &str, otherwise: &str) -> Result<Statement, Fault> {
     if sql.len() > QUERY_BYTES {
         return Err(Fault::new(format!("the query is longer than {QUERY_BYTES} bytes; split it between nodes")));
     }
     let mut statements = Parser::parse_sql(&GenericDialect, sql).map_err(|error| syntax(&error, sql))?;
     let (Some(statement @ Statement::Query(_)), true) = (statements.pop(), statements.is_empty()) else {
-        return Err(Fault::new("a node's SQL is one SELECT"));
+        return Err(Fault::new(otherwise));
     };
     if statement.visit(&mut Depth(0)).is_break() {
         return Err(Fault::new(format!(

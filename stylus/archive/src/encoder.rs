@@ -19,7 +19,7 @@ use crate::layout::{Group, NOTE_KEY, Note, fingerprint};
 use crate::{File, Generation, Layout, Own, rows};
 
 /// A row group is closed once it has this much of records. A reader holds one for each partition.
-const GROUP_BYTES: usize = 2 << 20;
+pub(crate) const GROUP_BYTES: usize = 2 << 20;
 const HOUR_MICROS: i64 = 3_600_000_000;
 
 /// Writes one file.

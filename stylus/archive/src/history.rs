@@ -48,6 +48,11 @@ impl History {
         self.partitions.iter().map(|(&partition, files)| (partition, files.as_slice()))
     }
 
+    /// The file that holds `offset`.
+    pub fn holding(&self, partition: u32, offset: Offset) -> Option<&File> {
+        self.files_from(partition, offset).first().filter(|file| file.offsets.start <= offset)
+    }
+
     /// The files of a partition that hold offsets at or after `from`, in order.
     pub fn files_from(&self, partition: u32, from: Offset) -> &[File] {
         let files = self.partitions.get(&partition).map_or(&[][..], Vec::as_slice);

@@ -23,12 +23,17 @@ mod encoder;
 mod file;
 mod history;
 mod layout;
+mod log;
 mod open;
+mod past;
 mod rows;
+mod sink;
 
 pub use archive::{Archive, Reader};
 pub use encoder::Encoder;
 pub use file::{File, Generation};
 pub use history::History;
 pub use layout::{Layout, Own};
+pub use log::Archived;
 pub use open::OpenFile;
+pub use sink::Archiver;

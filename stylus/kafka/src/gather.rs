@@ -61,23 +61,13 @@ impl Gatherer {
 pub(crate) fn again(batches: &[Batch], offset: Offset, max_bytes: usize) -> Result<Vec<Batch>, Error> {
     let (mut kept, mut bytes) = (Vec::new(), 0);
     for batch in batches.iter().filter(|batch| batch.end() > offset) {
-        kept.push(if batch.offset() < offset { rest_of(batch, offset)? } else { batch.clone() });
+        kept.push(batch.rest_from(offset)?);
         bytes += kept.last().map_or(0, Batch::bytes);
         if bytes >= max_bytes {
             break;
         }
     }
     Ok(kept)
-}
-
-fn rest_of(batch: &Batch, offset: Offset) -> Result<Batch, Error> {
-    let mut rest = Builder::new();
-    for record in batch.records().skip(offset.since(batch.offset()) as usize) {
-        let record = record?;
-        let headers = record.headers().map(|(name, value)| (str::from_utf8(name).unwrap_or_default(), value));
-        rest.push_with(record.key, record.value, &headers.collect::<Vec<_>>());
-    }
-    Ok(Batch::gathered(offset..batch.end(), batch.appended(), rest))
 }
 
 #[cfg(test)]

@@ -44,6 +44,11 @@ impl<'a> Records<'a> {
         self.all().filter(move |it| !it.as_ref().is_ok_and(|(record, _)| record.offset < from))
     }
 
+    /// The batches themselves. A shard's positions always lie between two.
+    pub fn batches(&self) -> &'a [Batch] {
+        self.batches
+    }
+
     fn all(&self) -> impl Iterator<Item = Result<(Record<'a>, Timestamp)>> + use<'a> {
         self.batches.iter().flat_map(|batch| batch.records().map(|record| Ok((record?, batch.appended()))))
     }

@@ -73,8 +73,10 @@ pub(crate) async fn is_input_kept(
     for stream in node.inputs.iter().map(|input| &input.stream.name) {
         let Some(reading) = next.step.inputs.get(stream) else { continue };
         let partitions: Vec<_> = reading.places.keys().copied().collect();
-        for (place, found) in reading.places.values().zip(log.probe(stream, &partitions).await?) {
-            if !place.unplaced && found.is_some_and(|found| place.from < found.start) {
+        for ((&partition, place), found) in reading.places.iter().zip(log.probe(stream, &partitions).await?) {
+            if let Some(found) = found.filter(|_| !place.unplaced)
+                && place.from < log::reach(log, &PartitionId::new(stream, partition), found, place.from).await?.start
+            {
                 return Ok(false);
             }
         }

@@ -53,6 +53,11 @@ pub trait Log: Send + Sync + 'static {
     async fn commit(&self, commit: Commit) -> Result<(), Error>;
     /// Reads, waiting at the end of the partition.
     async fn fetch(&self, fetch: Fetch) -> Result<Fetched, Error>;
+    /// The oldest offset that a fetch can give, of a partition whose extent begins at `start`. It is earlier than that
+    /// where an archive stands behind the log.
+    async fn oldest(&self, _of: &PartitionId, start: Offset) -> Result<Offset, Error> {
+        Ok(start)
+    }
     /// Makes a shard known, for lag and retention.
     async fn register(&self, reader: Reader) -> Result<(), Error>;
     /// Tells of a shard's checkpoints.
@@ -112,6 +117,11 @@ pub async fn extent(log: &dyn Log, of: &PartitionId) -> Result<Extent, Error> {
     let stream = log.stream(&of.stream).await?;
     let extent = stream.partitions.get(of.partition as usize).copied();
     extent.ok_or_else(|| Error::Refused(format!("{of} does not exist")))
+}
+
+/// `extent`, with all that an archive adds before it if it does not reach back to `wanted`.
+pub async fn reach(log: &dyn Log, of: &PartitionId, extent: Extent, wanted: Offset) -> Result<Extent, Error> {
+    Ok(if wanted < extent.start { Extent { start: log.oldest(of, extent.start).await?, ..extent } } else { extent })
 }
 
 /// The batches that hold the offsets `from..to`, which must all have been written.

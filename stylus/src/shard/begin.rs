@@ -1,6 +1,7 @@
 //! Where a new node starts, if not at the oldest records. It is the first entry of each shard's journal, so it is
 //! decided once.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use stylus_client::protocol::{Extent, Fetch, PartitionId};
@@ -50,6 +51,12 @@ impl Shard {
         begin.await.map_err(|error: Error| recovery::with_advice(error, &self.node.name))
     }
 
+    /// Before the oldest record that the log or an archive has of a partition, whose extent may not be known.
+    pub(super) async fn oldest_place(&self, of: &PartitionId, extent: Option<Extent>) -> Result<Place> {
+        let Some(extent) = extent else { return Ok(Place::at_start(None)) };
+        Ok(Place::at_start(Some(log::reach(self.log.as_ref(), of, extent, Offset(0)).await?)))
+    }
+
     async fn first_reading(&self, input: &Input, start: Point) -> Result<Reading> {
         let mut partitions = self.partitions(input).await?;
         while let Some((id, ..)) = partitions.iter().find(|(.., extent)| extent.is_none()) {
@@ -80,16 +87,31 @@ impl Shard {
     }
 }
 
-/// The offset of the first record appended at or after `time`, or else the end. It needs only fetches, so it works
-/// across brokers and into an archive.
+/// The offset of the first record appended at or after `time`, or else the end.
 async fn offset_at(log: &dyn Log, of: &PartitionId, extent: Extent, time: Timestamp) -> Result<Offset> {
-    let (mut low, mut high) = (extent.start, extent.end);
+    let found = search(log, of, extent.start..extent.end, time).await?;
+    if found > extent.start {
+        return Ok(found);
+    }
+    search(log, of, log::reach(log, of, extent, Offset(0)).await?.start..found, time).await
+}
+
+/// The same, among `offsets`. It needs only fetches, so it works across brokers and in an archive.
+async fn search(log: &dyn Log, of: &PartitionId, offsets: Range<Offset>, time: Timestamp) -> Result<Offset> {
+    let (mut low, mut high) = (offsets.start, offsets.end);
     while low < high {
         let middle = low.plus(high.since(low) / 2);
         let (mut offset, mut found) = (middle, None);
         while found.is_none() && offset < high {
             let fetch = Fetch { from: of.clone(), offset, max_bytes: 1, wait: Duration::ZERO };
-            let batches = log.fetch(fetch).await?.batches;
+            let batches = match log.fetch(fetch).await {
+                // A hole matters only if the node starts at it or before it, and then it stops there.
+                Err(stylus_client::Error::Lost { end, .. }) if end > offset => {
+                    offset = end;
+                    continue;
+                }
+                fetched => fetched?.batches,
+            };
             offset = batches.last().map_or(high, |batch| batch.end());
             found = batches.into_iter().find(|batch| batch.count() > 0);
         }

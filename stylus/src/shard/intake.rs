@@ -165,9 +165,12 @@ async fn lanes(shard: &Shard, last: &Entry) -> Result<Vec<Lane>> {
         let input = &shard.node.inputs[index];
         let (reading, is_node) = (last.position().inputs.get(&input.stream.name), input.is_node());
         for (id, _, extent) in partitions {
-            // The writer has added it since, so all of it is owed.
-            let extent_to_start = extent.map(|it| if is_node && reading.is_some() { Extent::default() } else { it });
-            let place = last.position().place(&id).cloned().unwrap_or_else(|| Place::at_start(extent_to_start));
+            let place = match last.position().place(&id) {
+                Some(place) => place.clone(),
+                // The writer has added it since, so all of it is owed.
+                None if is_node && reading.is_some() => Place::at_start(extent.map(|_| Extent::default())),
+                None => shard.oldest_place(&id, extent).await?,
+            };
             let mut lane = lane(shard, index, id.partition, place);
             lane.learn_end(extent.unwrap_or_default().end);
             lanes.push(lane);

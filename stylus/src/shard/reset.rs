@@ -159,7 +159,7 @@ async fn step(shard: &Shard, before: &Step, keep_state: bool) -> Result<Step> {
         for (id, writer, extent) in shard.partitions(input).await? {
             let place =
                 reading.places.entry(id.partition).or_insert(Place { unplaced: extent.is_none(), ..Place::default() });
-            let extent = extent.unwrap_or_default();
+            let extent = log::reach(shard.log.as_ref(), &id, extent.unwrap_or_default(), place.to).await?;
             if place.to < extent.start {
                 tracing::warn!("skipping the offsets from {} up to {} of {id}", place.to, extent.start);
             }

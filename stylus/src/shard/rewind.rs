@@ -8,6 +8,7 @@
 //! What was sent and not yet read is sent again with the entry, and all else between them is skipped. Every shard gets
 //! an announcement first, and none starts while one of those is last, so a kill cannot leave some in each time.
 
+use std::collections::btree_map;
 use std::time::Duration;
 
 use stylus_client::batch::Builder;
@@ -24,7 +25,7 @@ use super::replay::{Make, Point, explained, incoming, outgoing, pasts};
 use super::{Owner, Shard, recovery};
 use crate::checkpoint::local::Saved;
 use crate::checkpoint::manifest::Name;
-use crate::journal::{Entry, Jump, Place, Reading, Step, StepNumber};
+use crate::journal::{Entry, Jump, Reading, Step, StepNumber};
 use crate::processor::Processor;
 use crate::{Error, Offset, Result, Timestamp, log, rescale};
 
@@ -251,7 +252,10 @@ async fn entry(owner: &Owner, then: &Noted, resent: &[Resent]) -> Result<Entry> 
     for input in &node.inputs {
         let mut reading = readings.remove(&input.stream.name).unwrap_or(Reading { drained, ..Reading::default() });
         for (id, writer, extent) in shard.partitions(input).await? {
-            let place = reading.places.entry(id.partition).or_insert(Place::at_start(extent));
+            let place = match reading.places.entry(id.partition) {
+                btree_map::Entry::Occupied(known) => known.into_mut(),
+                btree_map::Entry::Vacant(new) => new.insert(shard.oldest_place(&id, extent).await?),
+            };
             if let Some(writer) = writer.filter(|_| input.repartitions()) {
                 let end = extent.unwrap_or_default().end;
                 (place.from, place.to, place.next_mark) =

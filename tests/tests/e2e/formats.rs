@@ -1,10 +1,7 @@
 //! Every format gives the same results, and `--input` adds nothing twice in any.
 
-use std::fs::File;
 use std::io::{Read, Write};
-use std::os::fd::{FromRawFd, OwnedFd};
 use std::process::Stdio;
-use std::ptr::null_mut;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMillisecondArray};
@@ -17,6 +14,7 @@ use crate::support::model::Model;
 use crate::support::pipeline::{node, source, windowed};
 use crate::support::project::{Project, assert_exit};
 use crate::support::rows::{self, assert_mentions, assert_same};
+use crate::support::terminal::terminal;
 
 pub const HEADER: &str = "\u{feff}Events, March\r\n\r\nName;N ;TS;id\r\n";
 
@@ -192,17 +190,4 @@ fn a_long_load_shows_its_progress_on_a_terminal_alone() {
     let last = text.rsplit(" records in ").next().unwrap();
     assert!(last.contains("\r\x1b[K") && last.contains("appended"), "the bar was not erased: {text:?}");
     assert!(!assert_exit(0, piped.finish().unwrap()).log.contains(['\r', '\x1b']));
-}
-
-/// The side of a terminal that shows what is written, without waiting for more; and the side for a program.
-#[expect(unsafe_code, reason = "`openpty` has no safe wrapper among our libraries")]
-fn terminal() -> (File, OwnedFd) {
-    let (mut screen, mut program) = (0, 0);
-    // SAFETY: it fills the two integers with new descriptors, which nothing else owns.
-    let (screen, program) = unsafe {
-        assert_eq!(libc::openpty(&raw mut screen, &raw mut program, null_mut(), null_mut(), null_mut()), 0);
-        (File::from_raw_fd(screen), OwnedFd::from_raw_fd(program))
-    };
-    rustix::fs::fcntl_setfl(&screen, rustix::fs::OFlags::NONBLOCK).unwrap();
-    (screen, program)
 }

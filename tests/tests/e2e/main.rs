@@ -5,6 +5,7 @@
 
 mod support;
 
+mod archive;
 mod changes;
 mod chaos;
 mod checkpoints;

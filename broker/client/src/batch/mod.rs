@@ -78,6 +78,20 @@ impl Batch {
         Self { end: self.end.min(end), count, ..self }
     }
 
+    /// What a fetch from `offset` gives of it: all of a stored batch, and of a gathered one the part from there on.
+    pub fn rest_from(&self, offset: Offset) -> Result<Self, Error> {
+        if !self.is_gathered || offset <= self.offset {
+            return Ok(self.clone());
+        }
+        let mut rest = Builder::new();
+        for record in self.records().skip(offset.since(self.offset) as usize) {
+            let record = record?;
+            let headers = record.headers().map(|(name, value)| (str::from_utf8(name).unwrap_or_default(), value));
+            rest.push_with(record.key, record.value, &headers.collect::<Vec<_>>());
+        }
+        Ok(Self::gathered(offset..self.end, self.appended, rest))
+    }
+
     /// The offset of the first record.
     pub fn offset(&self) -> Offset {
         self.offset

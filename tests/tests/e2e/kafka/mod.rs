@@ -1,5 +1,6 @@
 //! Pipelines on real Apache Kafka. These need Java, so `make test-interop` runs them and `make test` does not.
 
+mod archive;
 mod chaos;
 mod cluster;
 mod feeds;

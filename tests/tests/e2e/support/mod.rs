@@ -7,3 +7,4 @@ pub mod project;
 pub mod rows;
 pub mod s3;
 pub mod services;
+pub mod terminal;

@@ -68,6 +68,11 @@ impl S3 {
 
     /// The name and text of each object under `prefix` in the bucket.
     pub fn objects(&self, prefix: &str) -> Vec<(String, String)> {
+        self.download(prefix).into_iter().map(|(name, bytes)| (name, String::from_utf8(bytes).unwrap())).collect()
+    }
+
+    /// The same, as bytes.
+    pub fn download(&self, prefix: &str) -> Vec<(String, Vec<u8>)> {
         #[allow(deprecated, reason = "it is the only provider that is built")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let builder =
@@ -76,7 +81,7 @@ impl S3 {
         let bucket = &builder.build().unwrap();
         let read = |object: ObjectMeta| async move {
             let bytes = bucket.get(&object.location).await?.bytes().await?;
-            Ok((object.location.to_string(), String::from_utf8(bytes.into()).unwrap()))
+            Ok((object.location.to_string(), bytes.into()))
         };
         let objects = bucket.list(Some(&prefix.into())).and_then(read).try_collect();
         tokio::runtime::Runtime::new().unwrap().block_on(objects).unwrap()
