@@ -2,7 +2,7 @@
 FLAGS := --release --workspace
 BIN := $(or $(CARGO_TARGET_DIR),target)/release
 
-.PHONY: build test test-crate test-interop simulate chaos lint lint-python fuzz demo bench bench-quick bench-lessons setup help
+.PHONY: build test test-crate test-interop test-spark simulate chaos lint lint-python fuzz demo bench bench-quick bench-lessons setup help
 # Cargo is parallel already, and nothing may run beside the benchmark.
 .NOTPARALLEL:
 
@@ -26,6 +26,10 @@ test-interop: build ## Test Kafka's clients on our broker, and pipelines on Apac
 	STYLUS_BIN="$(abspath $(BIN))/stylus" tests/interop/clients.sh
 	cargo test $(FLAGS) --test e2e kafka:: -- --ignored --test-threads 1
 
+test-spark: setup ## Test backfills on a Spark cluster of two executors; it installs Spark
+	@ops/setup/spark.sh >/dev/null
+	cargo test $(FLAGS) --test e2e backfill::spark:: -- --ignored --test-threads 1
+
 simulate: setup ## Simulate 10,000 seeded runs with faults; SEEDS=17 or SEEDS=0..500 picks others
 	SEEDS=$(or $(SEEDS),0..10000) cargo test $(FLAGS) --test simulation -- --ignored --nocapture
 
@@ -43,7 +47,7 @@ RUFF := --config pyproject.toml . $(SCRIPTS)
 
 lint-python:
 	@python=$$(ops/setup/linters.sh) && cd stylus/python && \
-		"$$python" -m ruff check $(RUFF) && "$$python" -m ruff format --check $(RUFF) && "$$python" -m mypy stylus $(SCRIPTS)
+		"$$python" -m ruff check $(RUFF) && "$$python" -m ruff format --check $(RUFF) && "$$python" -m mypy stylus spark_driver.py $(SCRIPTS)
 
 fuzz: setup ## Run each parser under libFuzzer for FUZZ_SECONDS (60); ARGS names targets
 	@tests/fuzz/run $(ARGS)

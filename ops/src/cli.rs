@@ -56,6 +56,8 @@ pub(crate) enum Command {
     Consume(Consume),
     /// Run one SELECT over all that the streams and their archives hold
     Query(crate::query::Options),
+    /// Run nodes as a batch job over files or archives, with no broker, here or on Spark
+    Backfill(crate::backfill::Options),
     /// Show each shard's lag, watermark, rejects and checkpoint age
     Status(Status),
     /// List a node's checkpoints, on this disk and in the store, and verify every file
@@ -237,7 +239,7 @@ fn broker(text: &str) -> Result<String, String> {
     stylus_pipelines::file::check_broker(text).map(|()| text.into())
 }
 
-fn binding(text: &str) -> Result<Binding, String> {
+pub(crate) fn binding(text: &str) -> Result<Binding, String> {
     match text.split_once('=') {
         Some((stream, path)) if !stream.is_empty() && !path.is_empty() => {
             Ok(Binding { stream: stream.into(), path: path.into() })

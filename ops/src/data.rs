@@ -4,6 +4,7 @@
 //! broker/           the log
 //! nodes/NODE/SHARD/ local checkpoints
 //! store/            uploads, unless the store is elsewhere
+//! backfills/KEY/    what a backfill needs to resume
 //! outputs/          how far each --output file has been written
 //! views/COMMAND/    the rows that /keys serves; rebuilt by each process
 //! broker.address    where the broker listens; locked by the process that serves there
@@ -97,7 +98,7 @@ impl Data {
         None
     }
 
-    async fn lock(&self, name: &str, holder: &str) -> anyhow::Result<Lock> {
+    pub(crate) async fn lock(&self, name: &str, holder: &str) -> anyhow::Result<Lock> {
         let root = self.root.display();
         fs::create_dir_all(&self.root).with_context(|| format!("cannot make the data folder {root}"))?;
         let file = File::options().create(true).append(true).open(self.root.join(name));

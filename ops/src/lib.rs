@@ -1,5 +1,6 @@
 //! The `stylus` command: it joins the broker, the runtime and a pipeline file into processes.
 
+mod backfill;
 mod cli;
 mod commands;
 mod connect;
@@ -57,6 +58,7 @@ async fn dispatch(Cli { common, command }: Cli, registry: Registry) -> anyhow::R
         Command::Produce(options) => commands::produce::run(&project, options).await,
         Command::Consume(options) => commands::consume::run(&project, options).await,
         Command::Query(options) => query::run(&project, &registry, options).await,
+        Command::Backfill(options) => backfill::run(&project, options, &registry).await,
         Command::Status(options) => commands::status::run(&project, options).await,
         Command::Checkpoints(options) => commands::checkpoints::run(&project, options).await,
         Command::Replay(options) => commands::replay::run(&project.reading(), options).await,

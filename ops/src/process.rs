@@ -14,7 +14,7 @@ use tracing_subscriber::registry::LookupSpan;
 pub(crate) const SUPERVISOR_VARIABLE: &str = "STYLUS_SUPERVISOR";
 
 /// Planning and evaluating SQL recurse. Stack that is not used costs no memory.
-const STACK_BYTES: usize = 64 << 20;
+pub(crate) const STACK_BYTES: usize = 64 << 20;
 
 /// Runs a command to its end. `label` goes before each line that it logs.
 pub(crate) fn run<F: Future<Output = anyhow::Result<()>>>(

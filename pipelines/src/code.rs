@@ -67,6 +67,10 @@ impl Job {
         Ok((Self { program, spec }, streams))
     }
 
+    pub(crate) fn kind(&self) -> Kind {
+        self.program.kind()
+    }
+
     pub(crate) fn processor(&self, node: &Node) -> Box<dyn Processor> {
         self.program.processor(&self.spec, node)
     }

@@ -98,6 +98,15 @@ impl Pipeline {
         Ok(Self { file, nodes })
     }
 
+    /// The same pipeline, with as many shards for each node as `shards` says.
+    pub fn resharded(&self, shards: &[(String, u32)], registry: &Registry) -> Result<Self, Error> {
+        let mut file = self.file.clone();
+        for entry in &mut file.nodes {
+            entry.shards = shards.iter().find(|(name, _)| *name == entry.name).map_or(entry.shards, |it| it.1);
+        }
+        Self::plan_with(file, registry)
+    }
+
     /// The node called `name`.
     pub fn node(&self, name: &str) -> Option<&PlannedNode> {
         self.nodes.iter().find(|planned| planned.node.name == name)
@@ -131,6 +140,11 @@ impl PlannedNode {
     /// Where it delivers its records, if it is a sink. Such a node has no processor, state or results.
     pub fn sink(&self) -> Option<&dyn Sink> {
         if let Plan::Sink(sink) = &self.plan { Some(sink.as_ref()) } else { None }
+    }
+
+    /// What its code keeps; none if it is SQL.
+    pub fn kind(&self) -> Option<stylus_typed::plan::Kind> {
+        if let Plan::Code(job) = &self.plan { Some(job.kind()) } else { None }
     }
 
     /// What it declares under `outputs`, each with the name by which the file knows it.

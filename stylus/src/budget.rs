@@ -40,7 +40,7 @@ impl Budget {
     }
 
     /// Batches fetched and not yet in a step.
-    pub(crate) fn fetch_bytes(self) -> usize {
+    pub fn fetch_bytes(self) -> usize {
         self.fetch_bytes
     }
 

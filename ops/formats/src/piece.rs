@@ -111,6 +111,13 @@ pub(crate) struct Sink {
 }
 
 impl Sink {
+    /// Hands out the piece. The next starts with as much room, which saves copying it as it grows.
+    pub(crate) fn take(&mut self) -> Piece {
+        let bytes = self.piece.bytes.len().min(PIECE_BYTES);
+        let next = Piece { bytes: Vec::with_capacity(bytes + bytes / 8), ..Piece::default() };
+        std::mem::replace(&mut self.piece, next)
+    }
+
     /// Where the present record is written.
     #[inline]
     pub(crate) fn out(&mut self) -> &mut Vec<u8> {

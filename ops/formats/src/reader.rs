@@ -79,7 +79,7 @@ impl Reader {
     /// The next records, of which there may be none. It waits for the input at most once.
     pub fn read(&mut self) -> Piece {
         let end = self.advance().unwrap_or_else(|error| Some(End::Stopped(error)));
-        Piece { prefix: self.units.whole(), end, ..std::mem::take(&mut self.units.sink.piece) }
+        Piece { prefix: self.units.whole(), end, ..self.units.sink.take() }
     }
 
     /// How many bytes have been taken from the input, before decompression.

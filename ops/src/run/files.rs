@@ -43,12 +43,7 @@ impl<'a> Files<'a> {
             let config = project.stream(stream)?;
             let inputs = files.inputs.iter().flat_map(|(_, inputs)| inputs).filter_map(|input| input.origin.file());
             let inputs = inputs.chain([&project.file]);
-            if inputs.chain(files.outputs.iter().map(|(.., path)| path)).any(|other| is_same_file(path, other)) {
-                return Err(usage(format!("--output would overwrite {}, which this run also uses", path.display())));
-            }
-            if path.is_dir() || !Path::new(".").join(path).parent().is_some_and(Path::is_dir) {
-                return Err(usage(format!("cannot write to {}: name a file in a folder that exists", path.display())));
-            }
+            check_output(path, inputs.chain(files.outputs.iter().map(|(.., path)| path)).map(PathBuf::as_path))?;
             files.outputs.push((stream.clone(), config, path.clone()));
         }
         Ok(files)
@@ -114,6 +109,17 @@ impl<'a> Files<'a> {
 
 fn is_closed_pipe(cause: &std::io::Error) -> bool {
     cause.kind() == std::io::ErrorKind::BrokenPipe
+}
+
+/// Refuses an `--output` that is one of the files already `used`, or that cannot be made.
+pub(crate) fn check_output<'a>(path: &Path, mut used: impl Iterator<Item = &'a Path>) -> anyhow::Result<()> {
+    if used.any(|other| is_same_file(path, other)) {
+        return Err(usage(format!("--output would overwrite {}, which this run also uses", path.display())));
+    }
+    if path.is_dir() || !Path::new(".").join(path).parent().is_some_and(Path::is_dir) {
+        return Err(usage(format!("cannot write to {}: name a file in a folder that exists", path.display())));
+    }
+    Ok(())
 }
 
 /// Streams may share a terminal or a pipe, but not a file.

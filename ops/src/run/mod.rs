@@ -2,7 +2,7 @@
 //! files; the broker and each shard are processes of their own.
 
 mod drain;
-mod files;
+pub(crate) mod files;
 mod shards;
 mod supervisor;
 

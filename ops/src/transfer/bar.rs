@@ -13,7 +13,7 @@ const EVERY: Duration = Duration::from_millis(200);
 const WIDTH: usize = 20;
 const ERASE: &str = "\x1b[K";
 
-pub(super) struct Bar {
+pub(crate) struct Bar {
     /// Of each input; none for a pipe.
     sizes: Vec<Option<u64>>,
     /// The present input, and how much of it has been read.
@@ -26,7 +26,7 @@ pub(super) struct Bar {
 }
 
 impl Bar {
-    pub(super) fn new(sizes: Vec<Option<u64>>) -> Self {
+    pub(crate) fn new(sizes: Vec<Option<u64>>) -> Self {
         // It would get in the way of someone who is typing records.
         let is_typed = sizes.contains(&None) && io::stdin().is_terminal();
         let started = Instant::now();
@@ -34,12 +34,12 @@ impl Bar {
         Self { sizes, place: (0, 0), records: 0, started, due, is_shown: false }
     }
 
-    pub(super) fn advance(&mut self, input: usize, taken: u64, records: u64) {
+    pub(crate) fn advance(&mut self, input: usize, taken: u64, records: u64) {
         self.place = (input, taken);
         self.records += records;
     }
 
-    pub(super) fn draw(&mut self) {
+    pub(crate) fn draw(&mut self) {
         if self.due.is_none_or(|due| Instant::now() < due) {
             return;
         }

@@ -1,6 +1,6 @@
 //! Files into streams, and streams out again.
 
-mod bar;
+pub(crate) mod bar;
 pub(crate) mod grid;
 pub(crate) mod journal;
 mod layout;

@@ -146,7 +146,7 @@ impl Resuming {
 }
 
 /// Opening a pipe waits for its writer.
-fn open(origin: &Origin, target: &Target, arrival: Arrival) -> anyhow::Result<Reader> {
+pub(crate) fn open(origin: &Origin, target: &Target, arrival: Arrival) -> anyhow::Result<Reader> {
     let opened = match origin {
         Origin::StandardInput => Reader::open(io::stdin(), "", target, arrival),
         Origin::File(path) | Origin::Pipe(path) => {

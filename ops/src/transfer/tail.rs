@@ -147,11 +147,7 @@ impl Tail {
         for record in fetched.batches.iter().flat_map(|batch| batch.records()) {
             let record = record?;
             if (self.offsets[partition]..end).contains(&record.offset) {
-                // In JSON, a raw newline can only be white space.
-                let start = lines.len();
-                lines.extend_from_slice(record.value);
-                memchr::memchr_iter(b'\n', record.value).for_each(|at| lines[start + at] = b' ');
-                lines.push(b'\n');
+                push_line(record.value, &mut lines);
                 self.offsets[partition] = record.offset.plus(1);
             }
         }
@@ -160,4 +156,12 @@ impl Tail {
         self.offsets[partition] = self.offsets[partition].max(reached.unwrap_or_default());
         Ok(lines)
     }
+}
+
+/// In JSON, a raw newline can only be white space.
+pub(crate) fn push_line(record: &[u8], lines: &mut Vec<u8>) {
+    let start = lines.len();
+    lines.extend_from_slice(record);
+    memchr::memchr_iter(b'\n', record).for_each(|at| lines[start + at] = b' ');
+    lines.push(b'\n');
 }

@@ -1,6 +1,7 @@
 //! Takes one step: records in, output and journal entry out. It reads no clock and no log, so a live
 //! step and its repeat during recovery are the same call.
 
+mod alone;
 mod guided;
 
 use std::collections::BTreeMap;

@@ -33,6 +33,7 @@ mod salvaged;
 mod search;
 mod sender;
 mod steps;
+pub mod task;
 mod vigil;
 mod writes;
 

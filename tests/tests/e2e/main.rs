@@ -6,6 +6,7 @@
 mod support;
 
 mod archive;
+mod backfill;
 mod changes;
 mod chaos;
 mod checkpoints;

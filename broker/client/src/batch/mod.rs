@@ -55,6 +55,12 @@ impl Batch {
         Ok(Self::whole(offset, appended, count, built))
     }
 
+    /// The same without the checks, for bytes that a [`Builder`] has just made and that have not left this process.
+    pub fn built(offset: Offset, appended: Timestamp, built: Bytes) -> Self {
+        let count = built.get(COUNT_AT..).and_then(<[u8]>::first_chunk).map_or(0, |count| u32::from_be_bytes(*count));
+        Self::whole(offset, appended, count, built)
+    }
+
     fn whole(offset: Offset, appended: Timestamp, count: u32, bytes: Bytes) -> Self {
         Self { offset, end: offset.plus(count.into()), appended, count, is_gathered: false, bytes }
     }

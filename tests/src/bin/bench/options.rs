@@ -13,7 +13,7 @@ Usage: make bench ARGS='[OPTION]... [WORKLOAD]...'
 
   --events N            events in the input (default 5000000, or 10000000 for window-sum-10m);
                         for latency, 600000; for broker, 1500000; for scaling, 2000000 and ten times that;
-                        for open-join, open rows (default 10000000); for remote-append, 5000000
+                        for open-join, open rows (default 10000000); for remote-append, 5000000; for backfill, 7000000
   --keys N              distinct keys (default 100000; for hop-overlap, 1000; for window-sum-10m and recovery, 10000000;
                         for failover, 2000000 and a tenth of that)
   --runs N              timed runs of each engine, or kills in recovery (default 5); broker and remote-append run
@@ -26,7 +26,7 @@ The workloads with peers are window-sum, window-sum-10m, nexmark-q0, -q1, -q2, -
 trending. streams runs only the two sums, nexmark-q2 and log-merge; flink-lean only trending, at up to its default size.
 python-count compares a node in Python with Quix Streams, in at most 2 runs of 1000000 events.
 broker compares our broker with Kafka, whatever --peers says. Those of Stylus alone are latency, idle, scaling,
-open-join, hop-overlap, recovery, failover and remote-append.
+open-join, hop-overlap, recovery, backfill, failover and remote-append.
 With none named, all of them run, which needs about 20 GB of disk and 16 of memory.
 ";
 

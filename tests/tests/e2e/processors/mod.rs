@@ -40,7 +40,7 @@ fn assert_ended(log: &str, words: &str) {
 }
 
 /// Saves each block of `guide` whose fence names a file, and runs the command in `run.sh`.
-fn follow(guide: &str) {
+pub fn follow(guide: &str) {
     follow_in(&Project::new(""), guide);
 }
 

@@ -1,5 +1,6 @@
 //! Work that is not a query put to every engine. Each checks its own answer and prints its own figures.
 
+mod backfill;
 mod broker;
 mod hop_overlap;
 mod idle;
@@ -33,6 +34,7 @@ pub const ALL: &[Solo] = &[
     recovery::failover::SOLO,
     remote_append::SOLO,
     python_count::SOLO,
+    backfill::SOLO,
 ];
 
 /// 2025-01-01T00:00:00Z.

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use chrono::DateTime;
 use serde::Deserialize;
@@ -24,7 +24,7 @@ pub const SOLO: Solo = Solo { name: "scaling", run };
 
 const FULL_EVENTS: u64 = 2_000_000;
 const FACTOR: u32 = 10;
-const SOURCE: &str = "requests";
+pub const SOURCE: &str = "requests";
 
 /// A loaded log, and its runs so far.
 struct Case {
@@ -36,7 +36,7 @@ struct Case {
 
 /// The same for any events and the rows that sum them, in any order. It changes if a hit or a byte is misplaced.
 #[derive(Default, PartialEq)]
-struct Digest {
+pub struct Digest {
     rows: usize,
     hits: u64,
     bytes: u64,
@@ -80,16 +80,9 @@ fn run(bench: &Bench<'_>) -> Result<()> {
 
 impl Case {
     fn load(bench: &Bench<'_>, name: &str, size: Size, partitions: u32) -> Result<Self> {
-        eprintln!("  generating events");
-        let (folder, mut expected) = (bench.folder.join(name), Digest::default());
+        let folder = bench.folder.join(name);
         fs::create_dir(&folder)?;
-        let requests = inputs::steady_requests(size);
-        let mut groups = HashSet::new();
-        let requests = requests.inspect(|it| {
-            groups.insert(expected.add(it.time.timestamp(), it.client, 1, it.bytes.into()));
-        });
-        let events = inputs::write(&folder, SOURCE, requests)?;
-        expected.rows = groups.len();
+        let (expected, events) = (Digest::generate(&folder, size)?, size.events);
         let (pipeline, table) = (fs::read_to_string(WINDOW_SUM.file("pipeline.toml"))?, format!("[streams.{SOURCE}]"));
         let (before, after) = pipeline.split_once(&table).ok_or_else(|| format!("window-sum has no {table}"))?;
         bench.stylus.load(&format!("{before}{table}\npartitions = {partitions}{after}"), &[SOURCE], &folder)?;
@@ -102,18 +95,34 @@ impl Case {
         let usage = bench.stylus.drain(&self.folder)?;
         eprintln!("  {} took {:.2} s", self.series.engine, usage.seconds);
         self.series.runs.push(usage);
-        let mut found = Digest::default();
-        for line in BufReader::new(File::open(bench.stylus.consume(WINDOW_SUM.results, &self.folder)?)?).lines() {
+        self.expected.check(&bench.stylus.consume(WINDOW_SUM.results, &self.folder)?, &self.series.engine)
+    }
+}
+
+impl Digest {
+    /// Writes the events of [`SOURCE`] into `folder`, and returns their digest.
+    pub fn generate(folder: &Path, size: Size) -> Result<Self> {
+        eprintln!("  generating events");
+        let (mut digest, mut groups) = (Self::default(), HashSet::new());
+        let requests = inputs::steady_requests(size).inspect(|it| {
+            groups.insert(digest.add(it.time.timestamp(), it.client, 1, it.bytes.into()));
+        });
+        inputs::write(folder, SOURCE, requests)?;
+        Ok(Self { rows: groups.len(), ..digest })
+    }
+
+    /// Fails unless the rows in `file`, which `engine` wrote, have this digest.
+    pub fn check(&self, file: &Path, engine: &str) -> Result<()> {
+        let mut found = Self::default();
+        for line in BufReader::new(File::open(file)?).lines() {
             let line = line?;
             let Row { window_start, client, hits, bytes } = serde_json::from_str(&line)?;
             found.add(DateTime::parse_from_rfc3339(window_start)?.timestamp(), client, hits, bytes);
             found.rows += 1;
         }
-        if found == self.expected { Ok(()) } else { Err(format!("{} has wrong sums", self.series.engine).into()) }
+        if found == *self { Ok(()) } else { Err(format!("{engine} has wrong sums").into()) }
     }
-}
 
-impl Digest {
     /// Returns a hash of the window and the client.
     fn add(&mut self, second: i64, client: Ipv4Addr, hits: u64, bytes: u64) -> u64 {
         let weight = xxh3_64_with_seed(&second.div_euclid(60).to_le_bytes(), client.to_bits().into()) | 1;
