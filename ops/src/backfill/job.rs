@@ -9,6 +9,7 @@ use stylus::Timestamp;
 use stylus::schema::{Column, Kind};
 use stylus::shard::task::Period;
 use stylus::versioned::Format;
+use stylus_archive::File;
 use stylus_pipelines::file::Source;
 use stylus_pipelines::{Pipeline, PlannedNode};
 use xxhash_rust::xxh3::xxh3_64;
@@ -38,6 +39,8 @@ pub(super) struct Job {
 pub(super) enum Supply {
     /// The files for each of the source's brokers.
     Files(Vec<Vec<Stamp>>),
+    /// Where its archives are, and the files for each partition.
+    Archive(Vec<String>, Vec<Vec<File>>),
 }
 
 /// A file, as it was when it was first seen.
@@ -60,10 +63,19 @@ impl Job {
     pub(super) fn identity(&self) -> stylus::Result<u64> {
         let files: Vec<_> = (self.supplies.values())
             .map(|supply| match supply {
-                Supply::Files(copies) => Some(copies),
+                Supply::Files(copies) => (Some(copies), None),
+                Supply::Archive(places, _) => (None, Some(places)),
             })
             .collect();
         Ok(xxh3_64(&FORMAT.encode(&(files, self.from, self.to, self.definition))?))
+    }
+
+    /// The files of an archive that hold one partition of `source`.
+    pub(super) fn archived(&self, source: &Source, partition: u32) -> &[File] {
+        match self.supplies.get(&source.name) {
+            Some(Supply::Archive(_, partitions)) => partitions.get(partition as usize).map_or(&[], Vec::as_slice),
+            _ => &[],
+        }
     }
 
     pub(super) fn period(&self, pipeline: &Pipeline) -> Option<Period> {

@@ -10,6 +10,7 @@
 //! backfills/KEY/*.jsonl     results on their way into streams
 //! ```
 
+mod archive;
 mod files;
 mod job;
 mod local;

@@ -55,6 +55,8 @@ pub(super) struct Lane<'a> {
 pub(super) enum Content<'a> {
     /// Those of one of the source's brokers.
     Files(&'a Source, usize),
+    /// One partition of the source's archive.
+    Archive(&'a Source, u32),
     Spool(Spool),
 }
 
@@ -160,6 +162,7 @@ impl<'a> Plan<'a> {
     fn supplied(&self, source: &'a Source, partition: u32) -> Option<(Vec<u32>, Content<'a>)> {
         let each = source.stored().partitions;
         match self.job.supplies.get(&source.name)? {
+            Supply::Archive(..) => Some((vec![partition], Content::Archive(source, partition))),
             Supply::Files(_) => {
                 let copy = (partition / each) as usize;
                 partition

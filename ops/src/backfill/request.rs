@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use stylus::Timestamp;
 use stylus::node::MAX_SHARDS;
 use stylus_client::clock::{Clock, SystemClock};
 use stylus_pipelines::PlannedNode;
@@ -11,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::job::{self, Job, Stamp, Supply};
 use super::results::Delivery;
-use super::{Engine, Options, local};
+use super::{Engine, Options, archive, local};
 use crate::cli::Binding;
 use crate::exit::usage;
 use crate::project::Project;
@@ -71,8 +72,9 @@ impl<'a> Request<'a> {
         }
         let mut used: Vec<&Path> = vec![&project.file];
         for supply in job.supplies.values() {
-            let Supply::Files(copies) = supply;
-            used.extend(copies.iter().flatten().map(|file| file.path.as_path()));
+            if let Supply::Files(copies) = supply {
+                used.extend(copies.iter().flatten().map(|file| file.path.as_path()));
+            }
         }
         let mut files = Vec::new();
         for Binding { stream: name, path } in &outputs {
@@ -128,7 +130,10 @@ async fn supplies(
                 return Err(usage(format!("--from and --to need event time, and the files of `{name}` have none")));
             }
             Some(copies) => Supply::Files(copies),
-            None => return Err(usage(format!("`{name}` has no archive; give its records with --input {name}=FILE"))),
+            None => {
+                let period = options.from.unwrap_or(Timestamp::MIN)..options.to.unwrap_or(Timestamp::MAX);
+                archive::supply(source, &period).await?
+            }
         };
         supplies.insert(name.clone(), supply);
     }

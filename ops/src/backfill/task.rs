@@ -12,6 +12,7 @@ use stylus::semantics::Semantics;
 use stylus::shard::task::{self, Point, Position, Written};
 use stylus::workers::Workers;
 
+use super::archive;
 use super::files::Files;
 use super::plan::{Content, Lane, Plan, Task, Work};
 use super::points::{Points, Progress};
@@ -42,6 +43,9 @@ impl<'a> Worker<'a> {
     pub(super) fn bytes(&self, task: &Task<'_>) -> stylus::Result<u64> {
         let of_lane = |lane: &Lane<'_>| match &lane.from {
             Content::Files(source, copy) => Ok(Files::new(self.plan.job, source, *copy).bytes()),
+            Content::Archive(source, partition) => {
+                Ok(self.plan.job.archived(source, *partition).iter().map(|file| file.bytes).sum())
+            }
             Content::Spool(spool) => spool.bytes(&self.points.folder),
         };
         match &task.work {
@@ -113,6 +117,10 @@ impl<'a> Worker<'a> {
             let position = from.as_ref().map(|(point, _)| point.position(index)).unwrap_or_default();
             let feed = match content {
                 Content::Files(source, copy) => Files::new(job, source, *copy).feed(position, budget.fetch_bytes())?,
+                Content::Archive(source, partition) => {
+                    let files = job.archived(source, *partition).to_vec();
+                    archive::feed(source, *partition, files, position, budget.fetch_bytes() / lanes.len())?
+                }
                 Content::Spool(spool) => spool.feed(&self.points.folder, position, job.clock)?,
             };
             Ok(task::Lane { input: *input, partitions: partitions.clone(), holds: *holds, feed })

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use stylus_tests::wait;
 
 use super::cases::{SCRIPT, SCRIPTED};
-use crate::formats::terminal;
+use crate::support::terminal::terminal;
 use crate::support::events::{self, Event};
 use crate::support::model::Model;
 use crate::support::pipeline::{source, windowed};
