@@ -15,6 +15,7 @@ test: setup ## Run every test; ARGS=WORD runs those with WORD in their name
 	@ops/setup/seaweedfs.sh
 	@ops/setup/redis.sh
 	@ops/setup/postgres.sh >/dev/null
+	@ops/setup/prometheus.sh
 	cargo test $(FLAGS) --no-fail-fast $(ARGS)
 
 test-crate: setup ## Build, test and run the crate in docs/rust.md, outside the workspace

@@ -13,6 +13,8 @@ use stylus_kafka_listener::Address;
 pub(crate) struct Cli {
     #[command(flatten)]
     pub(crate) common: Common,
+    #[command(flatten)]
+    pub(crate) logging: crate::logging::Options,
     #[command(subcommand)]
     pub(crate) command: Command,
 }
@@ -178,9 +180,15 @@ pub(crate) struct Consume {
 
 #[derive(Args)]
 pub(crate) struct Status {
-    /// Print one JSON object
+    /// Print one JSON object; with --watch, one on each line
     #[arg(long)]
     pub(crate) json: bool,
+    /// Keep showing each node's rates and lag, and which is behind and why, until Ctrl-C
+    #[arg(long)]
+    pub(crate) watch: bool,
+    /// The pause between the frames of --watch
+    #[arg(long, value_name = "DURATION", default_value = "1s", requires = "watch", value_parser = pause)]
+    pub(crate) every: std::time::Duration,
 }
 
 #[derive(Args)]
@@ -237,6 +245,11 @@ fn address(text: &str) -> Result<String, String> {
 
 fn broker(text: &str) -> Result<String, String> {
     stylus_pipelines::file::check_broker(text).map(|()| text.into())
+}
+
+fn pause(text: &str) -> Result<std::time::Duration, String> {
+    let pause = humantime::parse_duration(text).ok().filter(|pause| (100..=3_600_000).contains(&pause.as_millis()));
+    pause.ok_or_else(|| "give a time from 100ms to 1h, such as 5s".into())
 }
 
 pub(crate) fn binding(text: &str) -> Result<Binding, String> {

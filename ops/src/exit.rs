@@ -27,18 +27,17 @@ pub(crate) fn usage(message: impl Into<String>) -> anyhow::Error {
 
 /// Ends the process. An ordinary exit would run RocksDB's static destructors under threads that may still use them.
 #[expect(unsafe_code, reason = "`_exit` has no safe wrapper")]
-pub(crate) fn end(label: &str, outcome: anyhow::Result<()>) -> ! {
-    let status = status(label, outcome);
+pub(crate) fn end(outcome: anyhow::Result<()>) -> ! {
+    let status = status(outcome);
     let _ = io::stdout().flush();
     // SAFETY: it takes an integer and does not return.
     unsafe { libc::_exit(status.into()) }
 }
 
 /// Prints the error, if any.
-fn status(label: &str, outcome: anyhow::Result<()>) -> u8 {
+fn status(outcome: anyhow::Result<()>) -> u8 {
     let Err(error) = outcome else { return 0 };
-    // With standard error closed there is nobody to tell.
-    let _ = io::stderr().write_all(format!("{label}: error: {error:#}\n").as_bytes());
+    crate::logging::fatal(&format!("{error:#}"));
     let is_refusal = error.is::<Usage>()
         || error.is::<stylus_pipelines::Error>()
         || matches!(error.downcast_ref(), Some(stylus::Error::Refused(_) | stylus::Error::Log(Refused(_))))

@@ -11,6 +11,7 @@ mod follow;
 mod gateway;
 mod kafka;
 mod keys;
+mod logging;
 mod monitor;
 mod process;
 mod project;
@@ -21,6 +22,7 @@ mod transfer;
 
 use clap::Parser;
 use cli::{Cli, Command};
+use logging::Source;
 use stylus_typed::Registry;
 
 /// Runs the command line of this process.
@@ -30,16 +32,16 @@ pub fn main() -> ! {
 
 /// Runs the command line of this process, with a user's own processors and functions. Call it first in `main`.
 pub fn main_with(registry: Registry) -> ! {
-    let cli = Cli::parse();
-    let label = match &cli.command {
-        Command::Broker(_) => "broker".into(),
-        Command::Node(options) => format!("{}/{}", options.name, options.shard),
-        _ => "stylus".into(),
+    let cli = Cli::try_parse().unwrap_or_else(|error| logging::refuse(&error));
+    let source = match &cli.command {
+        Command::Broker(_) => Source::Broker,
+        Command::Node(options) => Source::Shard { node: options.name.clone(), shard: options.shard },
+        _ => Source::Command,
     };
-    exit::end(&label, process::run(label.clone(), move || dispatch(cli, registry)))
+    exit::end(logging::start(cli.logging, source).and_then(|()| process::run(move || dispatch(cli, registry))))
 }
 
-async fn dispatch(Cli { common, command }: Cli, registry: Registry) -> anyhow::Result<()> {
+async fn dispatch(Cli { common, command, .. }: Cli, registry: Registry) -> anyhow::Result<()> {
     if let Some(name) = stylus_typed::plan::registered_twice(&registry) {
         return Err(exit::usage(format!("this binary registers `{name}` twice; give one of them another name")));
     }
@@ -47,6 +49,7 @@ async fn dispatch(Cli { common, command }: Cli, registry: Registry) -> anyhow::R
         return commands::init::run(common.file, options);
     }
     let project = project::Project::open(common, &registry)?;
+    project.pipeline.iter().for_each(|pipeline| logging::name_pipeline(&pipeline.file.name));
     match command {
         Command::Init(_) => unreachable!("it has no project to open"),
         Command::Check => commands::check::run(&project),

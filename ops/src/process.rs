@@ -1,14 +1,7 @@
 //! What every command's process sets up: its threads, its log, and when it must stop.
 
-use std::fmt;
-
 use anyhow::{Context, anyhow, bail};
-use stylus_client::clock::{Clock, SystemClock};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
-use tracing_subscriber::registry::LookupSpan;
 
 /// Set by `run` for its children, to its process id.
 pub(crate) const SUPERVISOR_VARIABLE: &str = "STYLUS_SUPERVISOR";
@@ -16,15 +9,12 @@ pub(crate) const SUPERVISOR_VARIABLE: &str = "STYLUS_SUPERVISOR";
 /// Planning and evaluating SQL recurse. Stack that is not used costs no memory.
 pub(crate) const STACK_BYTES: usize = 64 << 20;
 
-/// Runs a command to its end. `label` goes before each line that it logs.
+/// Runs a command to its end.
 pub(crate) fn run<F: Future<Output = anyhow::Result<()>>>(
-    label: String,
     command: impl FnOnce() -> F + Send + 'static,
 ) -> anyhow::Result<()> {
     end_with_supervisor()?;
     share_freed_memory();
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
-    log.event_format(Line { label }).try_init().map_err(|cause| anyhow!("cannot set up logging: {cause}"))?;
     let main = move || {
         // The async threads only move bytes; computing and files have threads of their own.
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
@@ -71,31 +61,4 @@ pub(crate) fn stop_signal() -> anyhow::Result<impl Future<Output = ()> + use<>> 
             _ = terminate.recv() => {}
         }
     })
-}
-
-/// One line for each event. The processes of `run` share a terminal, so each says who it is.
-struct Line {
-    label: String,
-}
-
-impl<S, N> FormatEvent<S, N> for Line
-where
-    S: Subscriber + for<'a> LookupSpan<'a>,
-    N: for<'a> FormatFields<'a> + 'static,
-{
-    fn format_event(&self, context: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
-        // It tells of each retry. The fault is reported once they are over, with the secrets taken out.
-        if event.metadata().target().starts_with("object_store") {
-            return Ok(());
-        }
-        let time = std::time::UNIX_EPOCH + SystemClock.now().since(stylus::Timestamp(0));
-        let level = match *event.metadata().level() {
-            Level::ERROR => "error: ",
-            Level::WARN => "warning: ",
-            _ => "",
-        };
-        write!(writer, "{} {}: {level}", humantime::format_rfc3339_millis(time), self.label)?;
-        context.format_fields(writer.by_ref(), event)?;
-        writeln!(writer)
-    }
 }

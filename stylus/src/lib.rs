@@ -17,6 +17,7 @@ mod error;
 pub mod journal;
 pub mod key_group;
 pub mod log;
+pub mod metrics;
 pub mod node;
 pub mod processor;
 pub mod reject;

@@ -10,6 +10,7 @@ pub mod message;
 pub mod network;
 pub mod protocol;
 mod units;
+pub mod vitals;
 
 pub use client::Client;
 pub use error::Error;

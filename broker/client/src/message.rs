@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::protocol::{
     Claim, Fetch, GroupLag, Guard, PartitionId, Reader, ReaderInfo, Report, StreamConfig, StreamInfo,
 };
+use crate::vitals::{Pulse, Usage};
 use crate::{Error, LogId, Offset, Timestamp};
 
 /// From a client. Each is safe to send twice.
@@ -60,6 +61,10 @@ pub enum Request {
     GroupLags,
     /// Answered by [`Response::Stream`].
     Grow(StreamConfig),
+    /// Answered by [`Response::Done`].
+    Pulse(Pulse),
+    /// Answered by [`Response::Usage`].
+    Usage,
 }
 
 impl Request {
@@ -67,8 +72,8 @@ impl Request {
     pub fn writes(&self) -> bool {
         match self {
             Self::Create(_) | Self::Grow(_) | Self::Claim { .. } | Self::Commit { .. } => true,
-            Self::Register(_) | Self::Report(_) | Self::Forget(_) => true,
-            Self::Hello { .. } | Self::Stream(_) | Self::Streams | Self::Readers => false,
+            Self::Register(_) | Self::Report(_) | Self::Forget(_) | Self::Pulse(_) => true,
+            Self::Hello { .. } | Self::Stream(_) | Self::Streams | Self::Readers | Self::Usage => false,
             Self::GroupLags | Self::Fetch(_) | Self::Cancel | Self::OffsetAt { .. } => false,
         }
     }
@@ -107,6 +112,8 @@ pub enum Response {
     Readers(Vec<ReaderInfo>),
     /// By group, then partition.
     GroupLags(Vec<GroupLag>),
+    /// What the log takes up.
+    Usage(Usage),
     /// The request failed.
     Error(Error),
 }

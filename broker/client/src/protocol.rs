@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::vitals::{Heard, Hold};
 use crate::{Epoch, Offset, Timestamp};
 
 /// One partition of one stream.
@@ -217,6 +218,15 @@ pub struct ReaderInfo {
     pub checkpointed: Option<Timestamp>,
     /// From the newest [`Report`] that gave it.
     pub uploaded: Option<Timestamp>,
+    /// That of the newest claim of its journal; 0 if there has been none.
+    #[serde(default)]
+    pub epoch: Epoch,
+    /// Its newest pulse.
+    #[serde(default)]
+    pub heard: Option<Heard>,
+    /// One for each of `reader.reads`, from a log whose retention waits for its readers.
+    #[serde(default)]
+    pub holds: Vec<Hold>,
 }
 
 /// How far a Kafka consumer group is behind in one partition.

@@ -22,6 +22,8 @@ pub const CONSUMER_GROUP_GRACE: Duration = Duration::from_secs(7 * 86_400);
 pub const STREAMS: usize = 10_000;
 /// Nor any partition once all streams together have this many.
 pub const ALL_PARTITIONS: usize = 50_000;
+/// The figures in one pulse. The newest of each reader stays in memory.
+pub const PULSE_BYTES: usize = 2 << 10;
 /// The most writes in a group.
 pub const GROUP_WRITES: usize = 1024;
 /// A group takes no more writes once it is this large.

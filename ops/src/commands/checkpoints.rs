@@ -137,18 +137,11 @@ impl Listing<'_> {
                 row.epoch.to_string(),
                 row.age_seconds.map_or("-".into(), table::span),
                 row.files.map_or("-".into(), |files| files.to_string()),
-                row.bytes.map_or("-".into(), size),
+                row.bytes.map_or("-".into(), table::size),
                 row.state.into(),
             ]
         };
         let header = ["SHARD", "PLACE", "STEP", "EPOCH", "AGE", "FILES", "SIZE", "STATE"];
         table::render(header, self.checkpoints.iter().map(cells))
-    }
-}
-
-fn size(bytes: u64) -> String {
-    match [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)].into_iter().find(|(_, unit)| bytes >= *unit) {
-        Some((name, unit)) => format!("{:.1}{name}", bytes as f64 / unit as f64),
-        None => format!("{bytes}B"),
     }
 }

@@ -25,6 +25,7 @@ pub(crate) async fn run(project: &Project, options: cli::Node) -> anyhow::Result
     let registry = prometheus::Registry::new();
     let log = connect::service(project).await?;
     let shard = project.shard(planned, options.shard, log.clone(), &registry)?;
+    let _pulses = crate::monitor::pulse::start(&shard, &log);
     let metrics = shard.metrics.clone();
     http::serve(&options.http, Endpoints::new(move || metrics.is_running()).with_registry(registry)).await?;
     let fit = async {

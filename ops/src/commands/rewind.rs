@@ -44,7 +44,7 @@ pub(super) async fn run(project: &Project, name: &str, to: Point, is_agreed: boo
              Its stream keeps the {results} that it has written since, and gets those of the same input again.\n{}",
             readers(project, planned)?
         );
-        io::stderr().write_all(warning.as_bytes())?;
+        crate::logging::tell(&warning);
         if !is_agreed {
             confirm()?;
         }
@@ -71,7 +71,7 @@ fn readers(project: &Project, planned: &PlannedNode) -> anyhow::Result<String> {
 }
 
 fn confirm() -> anyhow::Result<()> {
-    if !io::stdin().is_terminal() {
+    if !io::stdin().is_terminal() || crate::logging::is_json() {
         return Err(usage("nothing has changed; add --yes to go ahead"));
     }
     io::stderr().write_all(b"Rewind it? [y/N] ")?;

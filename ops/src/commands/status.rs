@@ -1,29 +1,23 @@
 //! `stylus status`.
 
-use serde::Serialize;
 use stylus::log::Expiry;
 
-use crate::monitor::shards::{self, ShardStatus, Survey};
-use crate::monitor::table;
+use crate::monitor::shards::{self, ShardStatus, Status, Survey};
+use crate::monitor::{table, watch};
 use crate::project::Project;
 use crate::{cli, connect, exit};
 
-#[derive(Serialize)]
-struct Status<'a> {
-    pipeline: &'a str,
-    nodes: &'a [ShardStatus],
-}
-
 pub(crate) async fn run(project: &Project, options: cli::Status) -> anyhow::Result<()> {
+    if options.watch {
+        return watch::run(project, options.every, options.json).await;
+    }
     let pipeline = project.pipeline()?;
     let sources = connect::kafka_sources(project, Some(connect::PATIENCE))?;
     let Survey { shards, expiries } =
         connect::with(project, async |log| shards::of_pipeline(&log, &sources, pipeline).await).await?;
     Expiry::warnings(&expiries).iter().for_each(|warning| tracing::warn!("{warning}"));
     if options.json {
-        return exit::print(
-            &(serde_json::to_string(&Status { pipeline: &pipeline.file.name, nodes: &shards })? + "\n"),
-        );
+        return exit::print(&Status { pipeline: &pipeline.file.name, nodes: &shards }.line()?);
     }
     let age = |seconds: Option<f64>| seconds.map_or("-".into(), |seconds| table::span(seconds) + " ago");
     let row = |shard: &ShardStatus| {

@@ -10,6 +10,7 @@ use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
+use stylus::metrics::Sheet;
 use tokio::net::TcpListener;
 
 use super::{metrics, shards};
@@ -77,17 +78,20 @@ impl Endpoints {
     }
 
     async fn scrape(&self) -> anyhow::Result<String> {
-        let mut families = self.registry.gather();
+        let (mut sheet, mut surveyed) = (Sheet::default(), None);
         if let Some((log, pipeline)) = &self.shards {
             let log = log().context("the log is not open yet")?;
             let survey = shards::known(&log, &self.sources, pipeline.as_deref());
-            let asking = async { tokio::try_join!(survey, async { Ok(log.group_lags().await?) }) };
-            let answers = tokio::time::timeout(SCRAPE_PATIENCE, asking).await;
-            let (survey, groups) = answers.ok().context("the broker does not answer")??;
-            families.extend(metrics::of(&survey)?);
-            families.extend(metrics::of_groups(&groups)?);
+            let rest = async { Ok(tokio::try_join!(log.group_lags(), log.usage())?) };
+            let answers = tokio::time::timeout(SCRAPE_PATIENCE, async { tokio::try_join!(survey, rest) }).await;
+            let (survey, (groups, usage)) = answers.ok().context("the broker does not answer")??;
+            metrics::of_shards(&mut sheet, &survey);
+            metrics::of_log(&mut sheet, &usage, pipeline.as_ref().map(|_| &survey.shards[..]));
+            metrics::of_groups(&mut sheet, &groups);
+            surveyed = Some(survey);
         }
-        Ok(TextEncoder.encode_to_string(&families)?)
+        metrics::of_process(&mut sheet, self.registry.gather(), surveyed.as_ref());
+        Ok(TextEncoder.encode_to_string(&sheet.families())?)
     }
 }
 

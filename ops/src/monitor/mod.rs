@@ -2,5 +2,7 @@
 
 pub(crate) mod http;
 mod metrics;
+pub(crate) mod pulse;
 pub(crate) mod shards;
 pub(crate) mod table;
+pub(crate) mod watch;

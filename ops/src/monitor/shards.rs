@@ -6,19 +6,29 @@ use futures::future::{join_all, try_join, try_join_all};
 use serde::{Serialize, Serializer};
 use stylus::journal::{Entry, Watermarks};
 use stylus::log::Expiry;
+use stylus::metrics::Figures;
 use stylus::reject::{Counts, Reason};
-use stylus::{Timestamp, log};
+use stylus::{Epoch, Timestamp, log};
 use stylus_client::clock::{Clock, SystemClock};
 use stylus_client::protocol::{Lag, Reader, ReaderInfo};
+use stylus_client::vitals::{Heard, Hold};
 use stylus_pipelines::Pipeline;
 
+use super::pulse;
 use crate::connect::Link;
 
 /// Less than a scrape waits in all.
 const SOURCE_PATIENCE: Duration = Duration::from_secs(4);
 
-/// One shard. This is also the form of `status --json`.
+/// The form of `status --json`.
 #[derive(Serialize)]
+pub(crate) struct Status<'a> {
+    pub(crate) pipeline: &'a str,
+    pub(crate) nodes: &'a [ShardStatus],
+}
+
+/// One shard.
+#[derive(Default, Serialize)]
 pub(crate) struct ShardStatus {
     #[serde(skip)]
     pub(crate) pipeline: String,
@@ -36,6 +46,46 @@ pub(crate) struct ShardStatus {
     pub(crate) upload_age_seconds: Option<f64>,
     #[serde(skip)]
     pub(crate) lags: Vec<Lag>,
+    pub(crate) state: State,
+    pub(crate) watermark_delay_seconds: Option<f64>,
+    pub(crate) state_bytes: Option<u64>,
+    /// From its newest pulse, if the log has one.
+    #[serde(skip)]
+    pub(crate) figures: Option<Figures>,
+    #[serde(skip)]
+    pub(crate) epoch: Epoch,
+    /// On the built-in broker. Kafka has [`Survey::expiries`].
+    #[serde(skip)]
+    pub(crate) holds: Vec<Hold>,
+    /// The stream of its results, after which its others are named.
+    #[serde(skip)]
+    pub(crate) stream: String,
+}
+
+/// What a shard's pulses say of its process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum State {
+    Running,
+    /// It is recovering, or is a sink that has not reached its destination.
+    Starting,
+    /// Ended, frozen, cut off from the log, or never started.
+    #[default]
+    Down,
+}
+
+impl Status<'_> {
+    pub(crate) fn line(&self) -> serde_json::Result<String> {
+        Ok(serde_json::to_string(self)? + "\n")
+    }
+}
+
+impl ShardStatus {
+    /// Whether the shard reads or writes `stream`.
+    pub(super) fn touches(&self, stream: &str) -> bool {
+        stream.strip_prefix(&self.stream).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            || self.lags.iter().any(|lag| lag.of.stream == stream)
+    }
 }
 
 /// What the logs know of some shards.
@@ -61,7 +111,10 @@ pub(crate) async fn known(log: &Link, sources: &[Link], pipeline: Option<&str>) 
     for info in readers.into_iter().chain(other_readers) {
         let is_second = info.reader.journal.stream.ends_with(".remote");
         match shards.iter_mut().find(|known| is_second && shard(&known.reader) == shard(&info.reader)) {
-            Some(known) => known.lags.extend(info.lags),
+            Some(known) => {
+                known.lags.extend(info.lags);
+                known.holds.extend(info.holds);
+            }
             None => shards.push(info),
         }
     }
@@ -114,11 +167,11 @@ async fn never_started(log: &Link, reader: Reader) -> anyhow::Result<ReaderInfo>
         let age = oldest.first().map(|batch| SystemClock.now().since(batch.appended())).unwrap_or_default();
         lags.push(Lag { of: of.clone(), records: extent.end.since(extent.start), age });
     }
-    Ok(ReaderInfo { reader, lags, checkpointed: None, uploaded: None })
+    Ok(ReaderInfo { reader, lags, checkpointed: None, uploaded: None, epoch: Epoch(0), heard: None, holds: Vec::new() })
 }
 
 async fn status(log: &Link, info: ReaderInfo) -> anyhow::Result<ShardStatus> {
-    let ReaderInfo { reader, lags, checkpointed, uploaded } = info;
+    let ReaderInfo { reader, lags, checkpointed, uploaded, epoch, heard, holds } = info;
     let stream = log::find(log.as_ref(), &reader.journal.stream).await?;
     let entry = match stream.and_then(|it| it.partitions.get(reader.journal.partition as usize).copied()) {
         Some(extent) => {
@@ -128,7 +181,9 @@ async fn status(log: &Link, info: ReaderInfo) -> anyhow::Result<ShardStatus> {
     };
     let entry = entry.unwrap_or_default();
     let age = |time: Timestamp| SystemClock.now().since(time).as_secs_f64();
+    let (state, figures) = vitals(heard, pulse::patience(log));
     Ok(ShardStatus {
+        stream: reader.journal.stream.trim_end_matches(".journal").into(),
         pipeline: reader.pipeline,
         node: reader.node,
         shard: reader.journal.partition,
@@ -141,7 +196,23 @@ async fn status(log: &Link, info: ReaderInfo) -> anyhow::Result<ShardStatus> {
         checkpoint_age_seconds: checkpointed.map(age),
         upload_age_seconds: uploaded.map(age),
         lags,
+        state,
+        watermark_delay_seconds: watermark(&entry).map(age),
+        state_bytes: figures.as_ref().and_then(|figures| figures.state_bytes),
+        figures,
+        epoch,
+        holds,
     })
+}
+
+/// A pulse of a later release, which cannot be read, is still a sign of life.
+fn vitals(heard: Option<Heard>, patience: Duration) -> (State, Option<Figures>) {
+    let Some(Heard { age, figures }) = heard else { return (State::Down, None) };
+    match Figures::decode(&figures).ok() {
+        figures if age > patience => (State::Down, figures.map(Figures::left_behind)),
+        Some(figures) if !figures.is_running => (State::Starting, Some(figures)),
+        figures => (State::Running, figures),
+    }
 }
 
 /// The event time that the shard has reached in the streams that it reads. After a drain its results

@@ -27,6 +27,13 @@ pub(crate) fn span(seconds: f64) -> String {
     }
 }
 
+pub(crate) fn size(bytes: u64) -> String {
+    match [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)].into_iter().find(|(_, unit)| bytes >= *unit) {
+        Some((name, unit)) => format!("{:.1}{name}", bytes as f64 / unit as f64),
+        None => format!("{bytes}B"),
+    }
+}
+
 /// "3 late, 1 error", or "0".
 pub(crate) fn rejects(counts: &Counts) -> String {
     let some = Reason::ALL.into_iter().filter(|reason| counts.get(*reason) > 0);

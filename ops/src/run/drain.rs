@@ -1,7 +1,6 @@
 //! `--drain`: marking the end of the inputs, waiting for every shard to pass it, and saying how it went.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
 use stylus::drain;
 use stylus::journal::Entry;
@@ -59,5 +58,6 @@ pub(super) async fn summarise(project: &Project, log: &Link) -> anyhow::Result<(
     let mut summary = table::render(["STREAM", "RECORDS", "REJECTS"], rows.into_iter());
     summary.extend(example.map(|node| format!("`stylus consume {node}.rejects` shows a node's rejects, and why.\n")));
     // Standard output may be an --output.
-    Ok(std::io::stderr().write_all(summary.as_bytes())?)
+    crate::logging::tell(&summary);
+    Ok(())
 }

@@ -173,5 +173,6 @@ async fn find_or_start_broker(
 fn arguments(project: &Project, command: &[&str]) -> Vec<OsString> {
     let mut arguments: Vec<OsString> = command.iter().map(Into::into).collect();
     arguments.extend(["--file".into(), project.file.clone().into(), "--data".into(), project.data.root().into()]);
+    arguments.extend(crate::logging::flags().into_iter().map(Into::into));
     arguments
 }

@@ -30,7 +30,8 @@ impl Bar {
         // It would get in the way of someone who is typing records.
         let is_typed = sizes.contains(&None) && io::stdin().is_terminal();
         let started = Instant::now();
-        let due = (io::stderr().is_terminal() && !is_typed).then(|| started + FIRST_AFTER);
+        let due =
+            (io::stderr().is_terminal() && !is_typed && !crate::logging::is_json()).then(|| started + FIRST_AFTER);
         Self { sizes, place: (0, 0), records: 0, started, due, is_shown: false }
     }
 

@@ -28,6 +28,7 @@ use stylus::log::{Admin, Expiry, Log};
 use stylus_client::protocol::{
     Claim, Commit, Extent, Fetch, Fetched, PartitionId, Reader, ReaderInfo, Report, StreamConfig, StreamInfo,
 };
+use stylus_client::vitals::Pulse;
 use stylus_client::{Error, LogId, Offset, Timestamp};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -131,6 +132,15 @@ impl Admin for Kafka {
 
     async fn forget(&self, journal: PartitionId) -> Result<bool, Error> {
         self.0.cluster.patiently(|| self.0.forget(&journal)).await
+    }
+
+    async fn pulse(&self, pulse: Pulse) -> Result<(), Error> {
+        self.0.cluster.patiently(|| self.0.pulse(&pulse)).await
+    }
+
+    fn pulse_every(&self) -> (Duration, Duration) {
+        // Each is a record that every monitor reads.
+        (Duration::from_secs(2), Duration::from_secs(5))
     }
 
     fn has_gaps(&self) -> bool {

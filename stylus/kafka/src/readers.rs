@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use stylus::versioned::Format;
 use stylus_client::batch::Batch;
 use stylus_client::clock::{Clock, SystemClock};
 use stylus_client::protocol::{Extent, Lag, PartitionId, Position, Reader, ReaderInfo, Report, Upload};
+use stylus_client::vitals::{Heard, Pulse};
 use stylus_client::{Error, Offset, Timestamp};
 
 use crate::Shared;
@@ -19,10 +21,11 @@ use crate::table::Table;
 
 const TABLE: &str = "__stylus_readers";
 const FORMAT: Format = Format { name: "shard's report", version: 1 };
-/// The keys of a reader's three rows begin with these.
+/// The keys of a reader's rows begin with these.
 const READER: &str = "reader ";
 const CHECKPOINT: &str = "checkpoint ";
 const UPLOAD: &str = "upload ";
+const PULSE: &str = "pulse ";
 
 pub(crate) struct Readers {
     table: Table,
@@ -115,9 +118,16 @@ impl Shared {
         Ok(())
     }
 
+    pub(crate) async fn pulse(&self, pulse: &Pulse) -> Attempt<()> {
+        if self.readers.group_of(&pulse.journal).is_none() {
+            return Ok(());
+        }
+        self.readers.table.put(self, format!("{PULSE}{}", pulse.journal), &(SystemClock.now(), &pulse.figures)).await
+    }
+
     pub(crate) async fn forget(&self, journal: &PartitionId) -> Attempt<bool> {
         let is_known = self.readers.table.get::<Reader>(self, &format!("{READER}{journal}")).await?.is_some();
-        for row in [UPLOAD, CHECKPOINT, READER].into_iter().filter(|_| is_known) {
+        for row in [PULSE, UPLOAD, CHECKPOINT, READER].into_iter().filter(|_| is_known) {
             self.readers.table.remove(self, format!("{row}{journal}")).await?;
         }
         Ok(is_known)
@@ -146,6 +156,7 @@ impl Shared {
     }
 
     pub(crate) async fn reader_infos(&self, which: Which<'_>) -> Attempt<Vec<ReaderInfo>> {
+        let pulses: &BTreeMap<String, (Timestamp, Bytes)> = &self.readers.table.all(self, PULSE).await?;
         let info = |Standing { reader, tail, checkpointed, upload }| async move {
             let positions = &tail.stamp.positions;
             let lag = |of| async move {
@@ -154,7 +165,10 @@ impl Shared {
                 Attempt::Ok(Lag { of: PartitionId::clone(of), records, age })
             };
             let lags = try_join_all(reader.reads.iter().map(lag)).await?;
-            Ok(ReaderInfo { reader, lags, checkpointed, uploaded: upload.map(|it| it.time) })
+            let heard = pulses.get(&reader.journal.to_string()).cloned();
+            let heard = heard.map(|(time, figures)| Heard { age: SystemClock.now().since(time), figures });
+            let (uploaded, epoch) = (upload.map(|it| it.time), tail.stamp.epoch);
+            Ok(ReaderInfo { reader, lags, checkpointed, uploaded, epoch, heard, holds: Vec::new() })
         };
         try_join_all(self.standings(which).await?.into_iter().map(info)).await
     }

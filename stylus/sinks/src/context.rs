@@ -53,6 +53,7 @@ impl Context {
 
     /// Notes that the destination works, so that the next pause is short again.
     pub(crate) fn succeeded(&self) {
+        self.shard.metrics.reached();
         self.failures.store(0, Ordering::Relaxed);
     }
 

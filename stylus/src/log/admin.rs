@@ -1,9 +1,11 @@
 //! What commands and monitoring ask of a log, beyond what a shard does.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use stylus_client::protocol::{GroupLag, PartitionId, Reader, ReaderInfo};
+use stylus_client::vitals::{Pulse, Usage};
 use stylus_client::{Client, Error, Offset, Timestamp};
 
 use super::Log;
@@ -20,6 +22,16 @@ pub trait Admin: Log {
     async fn readers(&self, pipeline: Option<&str>) -> Result<Vec<ReaderInfo>, Error>;
     /// Removes a reader. False if there was none.
     async fn forget(&self, journal: PartitionId) -> Result<bool, Error>;
+    /// Says that a reader's process is alive, and how it does.
+    async fn pulse(&self, pulse: Pulse) -> Result<(), Error>;
+    /// The least and the most time between a reader's pulses.
+    fn pulse_every(&self) -> (Duration, Duration) {
+        (Duration::from_millis(200), Duration::from_secs(1))
+    }
+    /// What the built-in broker's streams take up. Nothing from Kafka, which has its own tools for that.
+    async fn usage(&self) -> Result<Usage, Error> {
+        Ok(Usage::default())
+    }
     /// Whether some offsets hold no record, so that a stream's ends do not count its records.
     fn has_gaps(&self) -> bool {
         false
@@ -81,5 +93,11 @@ impl Admin for Client {
     }
     async fn forget(&self, journal: PartitionId) -> Result<bool, Error> {
         Client::forget(self, journal).await
+    }
+    async fn pulse(&self, pulse: Pulse) -> Result<(), Error> {
+        Client::pulse(self, pulse).await
+    }
+    async fn usage(&self) -> Result<Usage, Error> {
+        Client::usage(self).await
     }
 }

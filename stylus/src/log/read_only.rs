@@ -1,11 +1,13 @@
 //! A log for commands that promise to change nothing.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use stylus_client::protocol::{
     Claim, Commit, Extent, Fetch, Fetched, PartitionId, Reader, ReaderInfo, Report, StreamConfig, StreamInfo,
 };
+use stylus_client::vitals::Pulse;
 use stylus_client::{Error, LogId, Offset, Timestamp};
 
 use super::{Admin, Log};
@@ -61,6 +63,12 @@ impl Admin for ReadOnly {
     }
     async fn forget(&self, _: PartitionId) -> Result<bool, Error> {
         refuse()
+    }
+    async fn pulse(&self, _: Pulse) -> Result<(), Error> {
+        refuse()
+    }
+    fn pulse_every(&self) -> (Duration, Duration) {
+        self.0.pulse_every()
     }
     fn has_gaps(&self) -> bool {
         self.0.has_gaps()

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stylus_client::protocol::{Extent, PartitionId, Position, Report, Upload};
 
-use super::{Metrics, Shard, recovery, salvaged};
+use super::{Shard, recovery, salvaged};
 use crate::drain::DrainNumber;
 use crate::journal::{Entry, Jump, Scale, Step};
 use crate::processor::outbox::Outbox;
@@ -152,16 +152,4 @@ async fn register(shard: &Shard) -> Result<()> {
     // It follows no watermarks, so it needs no other node's journal.
     reader.needs = reader.reads.iter().chain([&reader.journal]).cloned().collect();
     Ok(shard.log.register(reader).await?)
-}
-
-impl Metrics {
-    /// Notes that a sink has reached its destination, and takes new steps.
-    pub fn connected(&self, epoch: Epoch) {
-        self.set_running(epoch);
-    }
-
-    /// Counts one of a sink's deliveries as an upload, or as one that failed.
-    pub fn delivered(&self, is_done: bool) {
-        if is_done { &self.uploads } else { &self.upload_failures }.inc();
-    }
 }

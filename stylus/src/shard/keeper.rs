@@ -76,6 +76,9 @@ impl Save {
         };
         let saved = owner.shard.workers.run(publish).await?;
         owner.shard.metrics.checkpoints.inc();
+        owner.shard.metrics.holds_state(Some(&saved.manifest));
+        let step = saved.manifest.entry.number;
+        tracing::debug!(step = step.0, "saved the checkpoint of step {step}");
         owner.report(Some(owner.shard.clock.now()), None).await?;
         Ok(saved)
     }
@@ -136,7 +139,7 @@ async fn upload_newest(owner: &Owner, mut published: watch::Receiver<Option<Arc<
             // The running database shares its tables with the checkpoint. A restart finds a whole copy.
             Err(error @ (Error::Log(_) | Error::Damaged(_))) => return Err(error),
             Err(error) => {
-                owner.shard.metrics.upload_failures.inc();
+                owner.shard.metrics.delivered(false);
                 tracing::warn!("the checkpoint of step {} was not uploaded: {error}", saved.manifest.entry.number);
                 if is_last {
                     return Ok(());
@@ -152,6 +155,7 @@ async fn upload_newest(owner: &Owner, mut published: watch::Receiver<Option<Arc<
 
 /// Uploads a checkpoint, releases the log that the store no longer needs, and cleans up.
 pub(super) async fn upload_one(owner: &Owner, saved: &Saved) -> Result<()> {
+    let step = saved.manifest.entry.number;
     let (remote, saved, claim) = (owner.remote.clone(), saved.clone(), owner.claim);
     let trimmed = match saved.manifest.entry.scale.generation {
         0 => None,
@@ -165,7 +169,8 @@ pub(super) async fn upload_one(owner: &Owner, saved: &Saved) -> Result<()> {
     let holds = garbage.oldest_kept.holds(&owner.shard.node, &owner.journal);
     let upload = Upload { time: owner.shard.clock.now(), holds };
     owner.report(None, Some(upload)).await?;
-    owner.shard.metrics.uploads.inc();
+    owner.shard.metrics.delivered(true);
+    tracing::debug!(step = step.0, "uploaded the checkpoint of step {step}");
     let remote = owner.remote.clone();
     if let Err(error) = apart(async move { remote.remove(garbage).await }).await {
         tracing::warn!("old checkpoints stay until the next upload: {error}");

@@ -210,6 +210,9 @@ impl Owner {
         let last = engine.last().clone();
         let saved = from.as_ref().map(|saved| &saved.manifest).or(stamp.as_ref().map(|stamp| &stamp.manifest));
         let saved_step = saved.map(|manifest| manifest.entry.number).unwrap_or_default();
+        if engine.session().is_none() {
+            self.shard.metrics.holds_state(saved);
+        }
         let (cuts_in, cuts) = mpsc::channel(1);
         let (commits_in, commits) = mpsc::channel(1);
         let (saves_in, saves) = mpsc::channel(1);

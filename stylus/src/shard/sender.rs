@@ -47,7 +47,7 @@ pub(super) async fn run(
                 let upload =
                     Upload { time: shard.clock.now(), holds: manifest.entry.holds(&shard.node, &owner.journal) };
                 owner.report(None, Some(upload)).await?;
-                shard.metrics.uploads.inc();
+                shard.metrics.delivered(true);
                 ageing = newest.clone().filter(|it| it.manifest.entry.number > manifest.entry.number);
             }
         }

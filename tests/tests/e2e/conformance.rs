@@ -13,6 +13,7 @@ use stylus_client::network::Tcp;
 use stylus_client::protocol::{
     Append, Commit, Fetch, Guard, PartitionId, Position, Reader, Report, Retention, StreamConfig, Upload,
 };
+use stylus_client::vitals::Pulse;
 use stylus_client::{Client, Error};
 
 use crate::support::project::Project;
@@ -221,7 +222,9 @@ async fn readers_have_lag_until_forgotten(one: &Link, other: &Link) {
     assert_eq!(other.readers(Some("another")).await, Ok(Vec::new()));
     let (checkpointed, upload) = (Some(Timestamp(5)), Some(Upload { time: Timestamp(7), holds: Vec::new() }));
     one.report(Report { journal: journal.clone(), epoch, checkpointed, upload }).await.unwrap();
+    one.pulse(Pulse { journal: journal.clone(), epoch, figures: "figures".into() }).await.unwrap();
     let info = other.readers(Some("p")).await.unwrap().remove(0);
+    assert_eq!((info.epoch, info.heard.unwrap().figures), (epoch, "figures".into()));
     assert_eq!((info.reader, info.checkpointed, info.uploaded), (reader, checkpointed, Some(Timestamp(7))));
     assert_eq!((other.forget(journal.clone()).await, other.forget(journal).await), (Ok(true), Ok(false)));
     assert_eq!(one.readers(None).await, Ok(Vec::new()));

@@ -29,6 +29,7 @@ mod keys;
 mod memory;
 mod metrics;
 mod mistakes;
+mod monitoring;
 mod neighbours;
 mod processors;
 mod queries;

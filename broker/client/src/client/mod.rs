@@ -16,6 +16,7 @@ use crate::network::Network;
 use crate::protocol::{
     Append, Claim, Commit, Fetch, Fetched, GroupLag, PartitionId, Reader, ReaderInfo, Report, StreamConfig, StreamInfo,
 };
+use crate::vitals::{Pulse, Usage};
 use crate::{Error, LogId, Offset, Timestamp};
 
 /// A handle on one broker. Clones share its connections.
@@ -121,6 +122,17 @@ impl Client {
     pub async fn group_lags(&self) -> Result<Vec<GroupLag>, Error> {
         let Response::GroupLags(lags) = self.ask(Request::GroupLags).await? else { return Err(self.confused()) };
         Ok(lags)
+    }
+
+    /// Says that a registered reader is alive. The broker remembers that until it stops.
+    pub async fn pulse(&self, pulse: Pulse) -> Result<(), Error> {
+        self.write(Request::Pulse(pulse), Vec::new()).await
+    }
+
+    /// The size of each stream, and the room on the broker's disk.
+    pub async fn usage(&self) -> Result<Usage, Error> {
+        let Response::Usage(usage) = self.ask(Request::Usage).await? else { return Err(self.confused()) };
+        Ok(usage)
     }
 
     async fn ask(&self, request: Request) -> Result<Response, Error> {

@@ -7,6 +7,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use stylus_client::vitals::Space;
+
 use super::{Disk, File};
 use crate::Error;
 
@@ -79,6 +81,20 @@ impl Disk for Folder {
     fn path(&self, name: &str) -> String {
         self.path.join(name).display().to_string()
     }
+
+    fn space(&self) -> Option<Space> {
+        space_at(&self.path)
+    }
+}
+
+/// The room on the file system that holds `path`, or that will once it is made.
+pub fn space_at(path: &Path) -> Option<Space> {
+    let found = std::path::absolute(path).ok()?.ancestors().find_map(|path| rustix::fs::statvfs(path).ok())?;
+    let bytes = |blocks: u64| blocks.saturating_mul(found.f_frsize);
+    Some(Space {
+        used_bytes: bytes(found.f_blocks.saturating_sub(found.f_bfree)),
+        available_bytes: bytes(found.f_bavail),
+    })
 }
 
 struct Handle(fs::File);

@@ -9,8 +9,9 @@ mod memory;
 use std::io;
 use std::sync::Arc;
 
-pub use folder::Folder;
+pub use folder::{Folder, space_at};
 pub use memory::Memory;
+use stylus_client::vitals::Space;
 
 /// A folder that one broker has to itself.
 pub trait Disk: Send + Sync + 'static {
@@ -28,6 +29,10 @@ pub trait Disk: Send + Sync + 'static {
     fn sync(&self) -> io::Result<()>;
     /// Where a person would look for the file.
     fn path(&self, name: &str) -> String;
+    /// The room on its file system, if that is known.
+    fn space(&self) -> Option<Space> {
+        None
+    }
 }
 
 /// An open file, with one writer and any number of readers.

@@ -134,6 +134,8 @@ fn look_up(view: &View, request: Request) -> Result<(Response, Bytes), Error> {
         Request::OffsetAt { of, time } => Response::Offset(view.offset_at(&of, time)?),
         Request::Readers => Response::Readers(view.readers()),
         Request::GroupLags => Response::GroupLags(view.group_lags()),
+        Request::Pulse(pulse) => view.hear(pulse).map(|()| Response::Done)?,
+        Request::Usage => Response::Usage(view.usage()),
         _ => return Err(Error::Refused("a hello may only begin a connection".to_owned())),
     };
     Ok((response, Bytes::new()))

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
+use stylus_client::vitals::Space;
 
 use super::recent::Recent;
 use crate::disk::{Disk, File};
@@ -43,6 +44,10 @@ impl Files {
     pub fn close(&self) {
         *self.disk.write() = None;
         *self.segments.lock() = Recent::new(0);
+    }
+
+    pub fn space(&self) -> Option<Space> {
+        self.disk.read().as_ref()?.space()
     }
 
     /// `None` if there is no such file.

@@ -1,5 +1,7 @@
 //! The log as readers see it: only what is durable. No lock is held while a segment is read.
 
+mod vitals;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use stylus_client::batch::header::RecordTime;
 use stylus_client::clock::Clock;
 use stylus_client::limits::FETCH_BYTES;
-use stylus_client::protocol::{Extent, Fetch, GroupLag, Lag, PartitionId, ReaderInfo, StreamConfig, StreamInfo};
+use stylus_client::protocol::{Extent, Fetch, PartitionId, StreamConfig, StreamInfo};
 use stylus_client::{Error, LogId, Offset, Timestamp};
 
 use super::bookmarks::Bookmarks;
@@ -29,6 +31,7 @@ pub struct View {
     opened: Timestamp,
     indexes: Mutex<Recent<Index>>,
     buffers: Buffers,
+    pulses: Mutex<vitals::Pulses>,
 }
 
 /// What a fetch found.
@@ -83,7 +86,8 @@ impl Source {
 impl View {
     pub(super) fn new(catalog: Catalog, files: Arc<Files>, clock: Arc<dyn Clock>) -> Self {
         let indexes = Mutex::new(Recent::new(limits::INDEXES));
-        Self { opened: clock.now(), catalog: RwLock::new(catalog), files, clock, indexes, buffers: Buffers::default() }
+        let (buffers, pulses) = Default::default();
+        Self { opened: clock.now(), catalog: RwLock::new(catalog), files, clock, indexes, buffers, pulses }
     }
 
     /// Shows readers a durable group, all at once.
@@ -226,47 +230,6 @@ impl View {
     pub fn latest(&self, of: &PartitionId) -> Result<Option<RecordTime>, Error> {
         let catalog = self.catalog.read();
         Ok(catalog.partition(of)?.1.segments.iter().filter(|it| !it.is_hole()).map(|it| it.latest).max())
-    }
-
-    /// The lag of every consumer group, in each partition for which it has committed an offset.
-    pub fn group_lags(&self) -> Vec<GroupLag> {
-        let mut lags = Vec::new();
-        for (group, _) in self.consumer_groups() {
-            for (of, bookmark) in self.bookmarks(&group).unwrap_or_default().places {
-                lags.push(GroupLag { group: group.clone(), lag: self.lag(&of, bookmark.offset) });
-            }
-        }
-        lags
-    }
-
-    /// Describes every reader, with its lag.
-    pub fn readers(&self) -> Vec<ReaderInfo> {
-        let readers: Vec<_> = self.catalog.read().readers.values().cloned().collect();
-        let describe = |progress: super::catalog::Progress| {
-            let lag = |of| self.lag(of, progress.positions.get(of).copied().unwrap_or_default());
-            let lags = progress.reader.reads.iter().map(lag).collect();
-            ReaderInfo {
-                lags,
-                checkpointed: progress.checkpointed,
-                uploaded: progress.uploaded,
-                reader: progress.reader,
-            }
-        };
-        readers.into_iter().map(describe).collect()
-    }
-
-    /// How far `position` is behind the end of a partition.
-    fn lag(&self, of: &PartitionId, position: Offset) -> Lag {
-        let behind = self.catalog.read().partition(of).ok().and_then(|found| {
-            let source = Source::first_not(found, of, |segment| segment.end <= position)?;
-            Some((found.1.end.since(position.max(source.segment.start)), source))
-        });
-        let Some((records, source)) = behind else { return Lag { of: of.clone(), records: 0, age: Duration::ZERO } };
-        let seek = |cursor: &mut Cursor, _: &mut _| cursor.seek(|head| head.end() > position);
-        // One unreadable segment must not hide the lag of every reader; a fetch reports it.
-        let head = self.visit(&source, |boundary| boundary.offset <= position, seek);
-        let appended = head.map_or(source.segment.oldest, |head| head.appended);
-        Lag { of: of.clone(), records, age: self.clock.now().since(appended) }
     }
 
     /// A file that retention or a deletion took during a read is not damage.

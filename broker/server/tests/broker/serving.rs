@@ -10,7 +10,8 @@ use stylus_broker::{Broker, Options};
 use stylus_client::clock::SystemClock;
 use stylus_client::network::Tcp;
 use stylus_client::protocol::{Reader, Report, Retention, StreamConfig};
-use stylus_client::{Client, Error, Offset, Timestamp, limits};
+use stylus_client::vitals::Pulse;
+use stylus_client::{Client, Epoch, Error, Offset, Timestamp, limits};
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
@@ -59,6 +60,28 @@ async fn every_call_gets_its_answer() {
 
     let too_much = vec![append("in", 0, &[&"x".repeat(1 << 20)]); limits::COMMIT_BYTES >> 20];
     assert_refused(client.commit(produce(1, 0, too_much)).await, "over the limit");
+}
+
+#[tokio::test]
+async fn a_pulse_counts_only_from_a_known_reader_that_is_not_fenced() {
+    let (_broker, client) = in_process(&Memory::new(), Options::default()).await;
+    client.create(config("journal")).await.unwrap();
+    let journal = id("journal", 0);
+    let pulse = |epoch, figures: &str| Pulse { journal: journal.clone(), epoch, figures: figures.to_owned().into() };
+    let heard = async || client.readers().await.unwrap().remove(0).heard.map(|heard| heard.figures);
+
+    client.pulse(pulse(Epoch(0), "unknown")).await.unwrap();
+    let (pipeline, node) = ("p".into(), "n".into());
+    client.register(Reader { journal: journal.clone(), pipeline, node, reads: vec![], needs: vec![] }).await.unwrap();
+    assert_eq!(heard().await, None);
+    let old = client.claim(journal.clone()).await.unwrap().epoch;
+    client.pulse(pulse(old, "old")).await.unwrap();
+    let new = client.claim(journal.clone()).await.unwrap().epoch;
+    for (epoch, figures, kept) in [(Epoch(0), "starting", "starting"), (new, "new", "new"), (old, "fenced", "new")] {
+        client.pulse(pulse(epoch, figures)).await.unwrap();
+        assert_eq!(heard().await, Some(kept.into()));
+    }
+    assert_refused(client.pulse(pulse(new, &"x".repeat(3000))).await, "3000 bytes");
 }
 
 #[tokio::test(start_paused = true)]

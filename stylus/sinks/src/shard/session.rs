@@ -57,7 +57,7 @@ pub(super) async fn run(context: &Context, sink: &dyn Sink, standing: &mut Stand
         (Resume::After, Some(it)) => standing.advance(it.to, it.records, Rejects::default()).await?,
         (_, prepared) => repeated = prepared,
     }
-    context.shard.metrics.connected(context.epoch);
+    context.shard.metrics.connected(context.epoch, destination.age());
     let (to, rejects) = (standing.at.clone(), Rejects::default());
     let mut session = Session { context, standing, destination, to, due: None, records: 0, rejected: 0, rejects };
     if let Some(prepared) = repeated {
