@@ -21,6 +21,11 @@ test: setup ## Run every test; ARGS=WORD runs those with WORD in their name
 test-crate: setup ## Build, test and run the crate in docs/rust.md, outside the workspace
 	@tests/crate/run
 
+.PHONY: test-console lint-console
+test-console: build ## Test the web console in headless Chromium; it installs that and Playwright
+	@[ -n "$$CHROMIUM" ] || ops/setup/tools.sh chromium
+	BIN="$(abspath $(BIN))" ops/setup/console.sh node --test
+
 # Each of these tests starts JVMs, so they take turns.
 test-interop: build ## Test Kafka's clients on our broker, and pipelines on Apache Kafka; it installs Java, Node and Go
 	@tests/interop/kafka.sh install >/dev/null
@@ -39,7 +44,7 @@ chaos: setup ## Kill, freeze and double real processes under load, and check the
 	@ops/setup/redis.sh
 	CHAOS_FAULTS=$(or $(FAULTS),500) CHAOS_SEED=$(or $(SEED),$$$$) cargo test $(FLAGS) --test e2e chaos:: -- --nocapture
 
-lint: setup lint-python ## Check formatting, and run Clippy with warnings denied, ruff and mypy
+lint: setup lint-python lint-console ## Check formatting, and run Clippy with warnings denied, ruff, mypy and tsc
 	cargo fmt --all --check
 	cargo clippy $(FLAGS) --all-targets -- -D warnings
 
@@ -49,6 +54,10 @@ RUFF := --config pyproject.toml . $(SCRIPTS)
 lint-python:
 	@python=$$(ops/setup/linters.sh) && cd stylus/python && \
 		"$$python" -m ruff check $(RUFF) && "$$python" -m ruff format --check $(RUFF) && "$$python" -m mypy stylus spark_driver.py $(SCRIPTS)
+
+lint-console:
+	@ops/setup/console.sh tsc --checkJs --noEmit
+	@ops/setup/console.sh prettier --print-width 120 --check '*.js' '../../ops/src/console/web/*.js'
 
 fuzz: setup ## Run each parser under libFuzzer for FUZZ_SECONDS (60); ARGS names targets
 	@tests/fuzz/run $(ARGS)

@@ -118,7 +118,7 @@ pub(crate) struct KafkaListener {
 
 #[derive(Args)]
 pub(crate) struct Http {
-    /// Serve /metrics, /healthz and /readyz here; `run`, `broker` and `monitor` also serve /keys and /streams
+    /// Serve /metrics, /healthz and /readyz here; `run`, `broker` and `monitor` also serve the console, /keys and /streams
     #[arg(long, env = "STYLUS_HTTP", value_name = "ADDR", value_parser = address)]
     pub(crate) http: Option<String>,
     /// Refuse writes to /streams

@@ -4,6 +4,7 @@ mod backfill;
 mod cli;
 mod commands;
 mod connect;
+mod console;
 mod data;
 mod exit;
 mod fit;

@@ -32,3 +32,4 @@ pub mod workers;
 
 pub use error::{Error, Result};
 pub use stylus_client::{Epoch, LogId, Offset, Timestamp};
+pub use time::of_partition;

@@ -35,7 +35,7 @@ pub(crate) fn least(input: &Input, watermarks: &Watermarks) -> Option<Timestamp>
 }
 
 /// A source partition's own watermark, after the records that `times` has seen.
-pub(crate) fn of_partition(rules: &SourceTime, times: &InputTimes, partition: u32) -> Timestamp {
+pub fn of_partition(rules: &SourceTime, times: &InputTimes, partition: u32) -> Timestamp {
     let own = match rules.confidence {
         Some(_) => times.estimates.get(&partition).map(Estimate::watermark),
         None => times.greatest.get(&partition).map(|time| time.minus(rules.lateness)),

@@ -11,6 +11,7 @@ use stylus_kafka_listener::Listener;
 use tokio::net::TcpListener;
 
 use crate::connect::Link;
+use crate::console::Console;
 use crate::gateway::Gateway;
 use crate::keys::Keys;
 use crate::monitor::http::{self, Endpoints};
@@ -39,6 +40,7 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
     let (ready, scraped) = (log.clone(), log.clone());
     let endpoints = Endpoints::new(move || ready.get().is_some()).with_shards(move || scraped.get().cloned(), None);
     let endpoints = endpoints.with_gateway(Gateway::new(project, options.http.http_read_only)?);
+    let endpoints = endpoints.with_console(Console::new(project)?);
     let keys = project.pipeline.as_ref().map(|pipeline| Keys::new(pipeline, &project.data.views("broker")));
     http::serve(&options.http, endpoints.with_keys(keys).with_sources(connect::kafka_sources(project, None)?)).await?;
 

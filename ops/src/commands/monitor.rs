@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::console::Console;
 use crate::exit::usage;
 use crate::gateway::Gateway;
 use crate::keys::Keys;
@@ -22,6 +23,7 @@ pub(crate) async fn run(project: &Project, options: cli::Http) -> anyhow::Result
     let endpoints = Endpoints::new(move || ready.load(Ordering::Relaxed))
         .with_shards(move || Some(scraped.clone()), pipeline.map(|pipeline| pipeline.file.name.clone()))
         .with_gateway(Gateway::new(project, options.http_read_only)?)
+        .with_console(Console::new(project)?)
         .with_sources(connect::kafka_sources(project, None)?)
         .with_keys(pipeline.map(|pipeline| Keys::new(pipeline, &project.data.views("monitor"))));
     http::serve(&options, endpoints).await?;

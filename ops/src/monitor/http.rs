@@ -16,6 +16,7 @@ use tokio::net::TcpListener;
 use super::{metrics, shards};
 use crate::cli;
 use crate::connect::Link;
+use crate::console::{self, Console};
 use crate::gateway::{Gateway, server};
 use crate::keys::{self, Keys};
 
@@ -35,6 +36,7 @@ pub(crate) struct Endpoints {
     /// Read from the same log.
     keys: Option<Keys>,
     gateway: Option<Gateway>,
+    console: Option<Console>,
 }
 
 impl Endpoints {
@@ -46,6 +48,7 @@ impl Endpoints {
             sources: Vec::new(),
             keys: None,
             gateway: None,
+            console: None,
         }
     }
 
@@ -71,6 +74,10 @@ impl Endpoints {
 
     pub(crate) fn with_gateway(self, gateway: Gateway) -> Self {
         Self { gateway: Some(gateway), ..self }
+    }
+
+    pub(crate) fn with_console(self, console: Console) -> Self {
+        Self { console: Some(console), ..self }
     }
 
     fn log(&self) -> Option<Link> {
@@ -101,6 +108,9 @@ pub(crate) async fn serve(options: &cli::Http, endpoints: Endpoints) -> anyhow::
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("cannot serve HTTP on {address} (choose another with --http)"))?;
     tracing::info!("serving HTTP on {}", listener.local_addr()?);
+    if endpoints.console.is_some() {
+        tracing::info!("the console is at http://{}/", listener.local_addr()?);
+    }
     if endpoints.gateway.is_some() && !options.http_read_only && !listener.local_addr()?.ip().is_loopback() {
         tracing::warn!("whoever can reach {address} can read and write the streams; --http-read-only stops the writes");
     }
@@ -110,6 +120,7 @@ pub(crate) async fn serve(options: &cli::Http, endpoints: Endpoints) -> anyhow::
     let routes = ["/streams", "/streams/", "/streams/{*rest}"]
         .iter()
         .fold(routes, |routes, path| routes.route(path, get(stream).post(stream)));
+    let routes = console::PATHS.iter().fold(routes, |routes, path| routes.route(path, get(page)));
     let routes = routes.route("/healthz", get(async || "ok\n")).with_state(Arc::new(endpoints));
     tokio::spawn(server::serve(listener, routes));
     Ok(())
@@ -128,6 +139,10 @@ async fn look_up(State(endpoints): State<Arc<Endpoints>>, uri: Uri) -> Response 
 
 async fn stream(State(endpoints): State<Arc<Endpoints>>, request: Request) -> Response {
     Gateway::answer(endpoints.gateway.as_ref(), endpoints.log(), request).await
+}
+
+async fn page(State(endpoints): State<Arc<Endpoints>>, uri: Uri) -> Response {
+    Console::answer(endpoints.console.as_ref(), endpoints.log(), &uri).await
 }
 
 async fn ready(State(endpoints): State<Arc<Endpoints>>) -> (StatusCode, &'static str) {

@@ -46,6 +46,9 @@ pub(crate) struct ShardStatus {
     pub(crate) upload_age_seconds: Option<f64>,
     #[serde(skip)]
     pub(crate) lags: Vec<Lag>,
+    /// The newest of its journal.
+    #[serde(skip)]
+    pub(crate) entry: Entry,
     pub(crate) state: State,
     pub(crate) watermark_delay_seconds: Option<f64>,
     pub(crate) state_bytes: Option<u64>,
@@ -202,6 +205,7 @@ async fn status(log: &Link, info: ReaderInfo) -> anyhow::Result<ShardStatus> {
         figures,
         epoch,
         holds,
+        entry,
     })
 }
 

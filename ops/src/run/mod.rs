@@ -21,6 +21,7 @@ use tokio::task::JoinSet;
 
 use crate::commands::broker::{listen, listen_for_kafka};
 use crate::connect::Link;
+use crate::console::Console;
 use crate::data::Lock;
 use crate::exit::usage;
 use crate::gateway::Gateway;
@@ -51,6 +52,7 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
     let endpoints = Endpoints::new(move || started.load(Ordering::Relaxed) && all_running()).with_registry(registry);
     let endpoints = endpoints.with_keys(Some(Keys::new(pipeline, &project.data.views("run"))));
     let endpoints = endpoints.with_gateway(Gateway::new(project, options.http.http_read_only)?);
+    let endpoints = endpoints.with_console(Console::new(project)?);
     let endpoints = endpoints.with_sources(connect::kafka_sources(project, None)?);
     http::serve(&options.http, endpoints.with_shards(move || Some(scraped.clone()), Some(pipeline.file.name.clone())))
         .await?;

@@ -4,6 +4,7 @@ mod archive;
 mod code;
 mod format;
 mod kafka;
+mod outline;
 mod sink;
 mod start;
 mod stream;
@@ -11,6 +12,7 @@ mod table;
 mod text;
 mod units;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,6 +20,7 @@ pub use archive::Archive;
 pub(crate) use code::{Code, Described, Language};
 pub use format::{ACCESS_LOG, Format, LINE_COLUMN, Reading};
 pub use kafka::{Kafka, Property};
+pub use outline::Outline;
 pub(crate) use sink::SinkEntry;
 pub use stream::Source;
 pub(crate) use stream::zone;
@@ -64,6 +67,8 @@ pub struct File {
     pub archives: Vec<Archive>,
     /// Put before each name on the broker.
     prefix: String,
+    /// By node.
+    outlines: BTreeMap<String, Outline>,
     pub(crate) nodes: Vec<NodeEntry>,
 }
 
@@ -129,6 +134,7 @@ impl File {
             upload_every: checkpoints.or("upload_every", Duration::from_secs(30), units::interval)?,
             history: checkpoints.or("history", Duration::ZERO, units::duration)?,
             prefix: top.or("prefix", String::new(), prefix)?,
+            outlines: BTreeMap::new(),
             folder,
             archives: Vec::new(),
             sources: Vec::new(),
@@ -154,7 +160,9 @@ impl File {
             if file.sources.iter().any(|source| source.name == name) {
                 return Err(table.error("a stream has this name too, and a node writes the stream of its own name"));
             }
-            file.nodes.push(node(name, &table, &file.folder, memory_bytes)?);
+            let entry = node(name.clone(), &table, &file.folder, memory_bytes)?;
+            file.outlines.insert(name, outline::read(&entry.logic, &table, &file.folder));
+            file.nodes.push(entry);
         }
         archive::add_all(&mut file, &top, memory_bytes)?;
         Ok(file)
@@ -163,6 +171,11 @@ impl File {
     /// Where the node called `name` starts while it is new.
     pub fn start_of(&self, name: &str) -> Point {
         self.nodes.iter().find(|entry| entry.name == name).map(|entry| entry.start).unwrap_or_default()
+    }
+
+    /// What the node called `name` runs. Those that the file only implies are sinks.
+    pub fn outline(&self, name: &str) -> Outline {
+        self.outlines.get(name).cloned().unwrap_or(Outline { kind: "sink", text: String::new() })
     }
 
     /// What the broker calls the stream that this file calls `name`.

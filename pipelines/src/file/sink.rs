@@ -40,7 +40,18 @@ impl NodeEntry {
     /// A sink of one shard, for the file's `nodes`. Its faults are reported at `place`.
     pub(crate) fn sink(name: String, sink: SinkEntry, place: Place, memory_bytes: usize) -> Self {
         let (logic, semantics, retention) = (Logic::Sink(sink), Semantics::default(), units::DEFAULT_RETENTION);
-        Self { name, logic, place, shards: 1, semantics, memory_bytes, retention, ttl: None, state: None, start: Default::default() }
+        Self {
+            name,
+            logic,
+            place,
+            shards: 1,
+            semantics,
+            memory_bytes,
+            retention,
+            ttl: None,
+            state: None,
+            start: Default::default(),
+        }
     }
 }
 

@@ -35,6 +35,11 @@ pub trait Sink: fmt::Debug + fmt::Display + Send + Sync {
         Ok(())
     }
 
+    /// How long it may gather records before it commits them. Lag up to this is no sign of trouble.
+    fn age(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// Connects one shard. `prepared` is the note of a step whose `commit` may not have ended. Another kind of sink
     /// may have written it, if the pipeline file has changed.
     async fn open(&self, context: &Context, prepared: Option<&[u8]>) -> Result<(Box<dyn Destination>, Resume)>;

@@ -79,6 +79,10 @@ impl fmt::Display for Files {
 
 #[async_trait]
 impl Sink for Files {
+    fn age(&self) -> Duration {
+        self.age
+    }
+
     fn check(&self, inputs: &[Input]) -> Result<(), String> {
         if self.format == Format::JsonLines { Ok(()) } else { shared_columns(inputs).map(drop) }
     }

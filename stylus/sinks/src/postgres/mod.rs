@@ -63,6 +63,10 @@ impl fmt::Display for Postgres {
 
 #[async_trait]
 impl Sink for Postgres {
+    fn age(&self) -> Duration {
+        self.batch.age
+    }
+
     fn check(&self, inputs: &[Input]) -> Result<(), String> {
         let names: Vec<_> = shared_columns(inputs)?.iter().map(|column| column.name.as_str()).collect();
         for (index, name) in self.key.iter().enumerate() {

@@ -68,6 +68,10 @@ impl fmt::Display for Webhook {
 
 #[async_trait]
 impl Sink for Webhook {
+    fn age(&self) -> Duration {
+        self.batch.age
+    }
+
     async fn open(&self, context: &Context, prepared: Option<&[u8]>) -> Result<(Box<dyn Destination>, Resume)> {
         let note = prepared.map(|note| own_note(NOTE, note)).transpose()?.flatten();
         tls::provider();

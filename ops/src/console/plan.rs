@@ -1,0 +1,150 @@
+//! What the console knows from the pipeline file. It keeps no setting that could hold a secret, so it can show none.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use stylus::node::Node;
+use stylus::schema::Column;
+use stylus_client::protocol::StreamConfig;
+use stylus_pipelines::file::Source;
+use stylus_pipelines::{Pipeline, PlannedNode};
+
+use super::bottleneck;
+use crate::connect::{self, Link};
+use crate::project::Project;
+
+pub(super) struct Plan {
+    pub(super) name: String,
+    /// Each comes after those that it reads.
+    pub(super) nodes: Vec<Vertex>,
+    pub(super) streams: Vec<Stream>,
+    /// The brokers that sources name, each once.
+    pub(super) brokers: Vec<Link>,
+}
+
+pub(super) struct Vertex {
+    pub(super) node: Node,
+    /// The lag that means nothing in it.
+    pub(super) allowance: Duration,
+    /// For the page.
+    pub(super) facts: Value,
+}
+
+pub(super) struct Stream {
+    /// As the file names it.
+    pub(super) name: String,
+    pub(super) config: StreamConfig,
+    /// The node that writes it; none for a source.
+    pub(super) writer: Option<String>,
+    /// Its places in [`Plan::brokers`]; none if it is on the pipeline's own.
+    pub(super) brokers: Vec<usize>,
+    /// For the page.
+    pub(super) facts: Value,
+}
+
+impl Plan {
+    pub(super) fn new(project: &Project, pipeline: &Pipeline) -> anyhow::Result<Self> {
+        let (mut streams, mut brokers, mut places) = (Vec::new(), Vec::new(), BTreeMap::new());
+        for source in &pipeline.file.sources {
+            let mut stream = Stream::of_source(source);
+            for address in source.spread.iter().flat_map(|spread| &spread.brokers) {
+                let place = *places.entry(address).or_insert(brokers.len());
+                if place == brokers.len() {
+                    brokers.push(connect::of_source(project, source, address, None)?);
+                }
+                stream.brokers.push(place);
+            }
+            streams.push(stream);
+        }
+        streams.extend(pipeline.nodes.iter().flat_map(Stream::of_node));
+        let nodes = pipeline.nodes.iter().map(|planned| Vertex::new(pipeline, planned)).collect();
+        Ok(Self { name: pipeline.file.name.clone(), nodes, streams, brokers })
+    }
+
+    /// By its name in the file.
+    pub(super) fn stream(&self, name: &str) -> Option<&Stream> {
+        self.streams.iter().find(|stream| stream.name == name)
+    }
+
+    /// By its name on the broker. None for the streams through which a node's shards send each other rows.
+    pub(super) fn stored(&self, name: &str) -> Option<&Stream> {
+        self.streams.iter().find(|stream| stream.config.name == name)
+    }
+
+    /// The logs that hold `stream`, in the order that numbers its partitions.
+    pub(super) fn logs_of(&self, stream: &Stream, home: &Link) -> Vec<Link> {
+        match stream.brokers.as_slice() {
+            [] => vec![home.clone()],
+            places => places.iter().map(|&place| self.brokers[place].clone()).collect(),
+        }
+    }
+}
+
+impl Vertex {
+    fn new(pipeline: &Pipeline, planned: &PlannedNode) -> Self {
+        let (node, file, allowance) = (planned.node.clone(), &pipeline.file, bottleneck::allowance(planned));
+        let outline = file.outline(&node.name);
+        let kept = if planned.state.is_some() { "remote" } else { "local" };
+        let facts = json!({
+            "name": node.name,
+            "kind": outline.kind,
+            "text": outline.text,
+            "state": if node.layout.is_empty() { "none" } else { kept },
+            "semantics": { "state": node.semantics.state().name(), "output": node.semantics.output().name() },
+            "checkpoint_seconds": file.checkpoint_every.as_secs_f64(),
+            "upload_seconds": file.upload_every.as_secs_f64(),
+            "allowance_seconds": allowance.as_secs_f64(),
+        });
+        Self { node, allowance, facts }
+    }
+
+    pub(super) fn shards(&self) -> Range<u32> {
+        0..self.node.shards
+    }
+}
+
+impl Stream {
+    fn of_source(source: &Source) -> Self {
+        let kind = if source.is_table { "table" } else { "source" };
+        let columns = columns(&source.columns, source.time.as_slice());
+        let mut stream = Self::new(source.name.clone(), kind, source.stored().clone(), None, columns);
+        stream.facts["partitions"] = source.stream.partitions.into();
+        stream.facts["lateness_seconds"] =
+            source.rules.confidence.is_none().then_some(source.rules.lateness.as_secs_f64()).into();
+        stream.facts["idle_seconds"] = source.rules.idle.as_secs_f64().into();
+        stream
+    }
+
+    fn of_node(planned: &PlannedNode) -> Vec<Self> {
+        let node = &planned.node;
+        let own = |name, kind, config, columns| Self::new(name, kind, config, Some(node.name.clone()), columns);
+        let mut streams = Vec::new();
+        if planned.sink().is_none() {
+            streams.push(own(node.name.clone(), "results", node.output(), columns(&planned.columns, &planned.times)));
+        }
+        for (name, output) in planned.other_outputs() {
+            streams.push(own(name, "results", output.stream.clone(), columns(&output.columns, &output.times)));
+        }
+        streams.push(own(format!("{}.rejects", node.name), "rejects", node.rejects(), Vec::new()));
+        streams
+    }
+
+    fn new(name: String, kind: &str, config: StreamConfig, writer: Option<String>, columns: Vec<Value>) -> Self {
+        let facts = json!({
+            "name": name,
+            "kind": kind,
+            "writer": writer,
+            "partitions": config.partitions,
+            "columns": columns,
+        });
+        Self { name, config, writer, brokers: Vec::new(), facts }
+    }
+}
+
+fn columns(columns: &[Column], times: &[String]) -> Vec<Value> {
+    let column =
+        |it: &Column| json!({ "name": it.name, "type": it.kind.to_string(), "is_time": times.contains(&it.name) });
+    columns.iter().map(column).collect()
+}
