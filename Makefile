@@ -3,6 +3,7 @@ FLAGS := --release --workspace
 BIN := $(or $(CARGO_TARGET_DIR),target)/release
 
 .PHONY: build test test-crate test-interop test-spark simulate chaos lint lint-python fuzz demo bench bench-quick bench-lessons setup help
+.PHONY: dist test-dist test-install
 # Cargo is parallel already, and nothing may run beside the benchmark.
 .NOTPARALLEL:
 
@@ -16,6 +17,7 @@ test: setup ## Run every test; ARGS=WORD runs those with WORD in their name
 	@ops/setup/redis.sh
 	@ops/setup/postgres.sh >/dev/null
 	@ops/setup/prometheus.sh
+	@ops/setup/validators.sh >/dev/null
 	cargo test $(FLAGS) --no-fail-fast $(ARGS)
 
 test-crate: setup ## Build, test and run the crate in docs/rust.md, outside the workspace
@@ -25,6 +27,12 @@ test-crate: setup ## Build, test and run the crate in docs/rust.md, outside the 
 test-console: build ## Test the web console in headless Chromium; it installs that and Playwright
 	@[ -n "$$CHROMIUM" ] || ops/setup/tools.sh chromium
 	BIN="$(abspath $(BIN))" ops/setup/console.sh node --test
+
+test-dist: build ## Pack the archive, unpack it elsewhere and run its demo
+	@tests/dist/archive "$(BIN)"
+
+test-install: setup ## Run `cargo install --git` on this clone, and its demo; it compiles everything anew
+	@tests/dist/install
 
 # Each of these tests starts JVMs, so they take turns.
 test-interop: build ## Test Kafka's clients on our broker, and pipelines on Apache Kafka; it installs Java, Node and Go
@@ -62,9 +70,11 @@ lint-console:
 fuzz: setup ## Run each parser under libFuzzer for FUZZ_SECONDS (60); ARGS names targets
 	@tests/fuzz/run $(ARGS)
 
-# The demo cannot remove its own files after Ctrl-C.
 demo: build ## Run an example pipeline, kill a node and watch it recover
-	@files=$$(mktemp -d) && trap 'rm -rf "$$files"' EXIT INT && TMPDIR="$$files" "$(BIN)/demo"
+	@"$(BIN)/stylus" demo
+
+dist: build ## Pack an archive in target/dist that runs without Rust or RocksDB
+	@ops/dist/pack "$(BIN)" "$(BIN)/../dist"
 
 bench: build ## Measure throughput and memory beside Flink, Kafka Streams and DuckDB; ARGS=--help lists the options
 	@ops/setup/redis.sh

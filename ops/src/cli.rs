@@ -19,7 +19,7 @@ pub(crate) struct Cli {
     pub(crate) command: Command,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Options of every command")]
 pub(crate) struct Common {
     /// The pipeline file [default: pipeline.toml]
@@ -52,6 +52,8 @@ pub(crate) enum Command {
     Monitor(Http),
     /// Follow the log files that the pipeline's streams name, as a service
     Follow(crate::commands::follow::Flags),
+    /// Write the files that run the pipeline under systemd, Kubernetes or Docker Compose
+    Deploy(crate::deploy::Options),
     /// Append files to a stream; exits 0 once all their records are durable
     Produce(Produce),
     /// Print a stream: as a table on a terminal, and otherwise as JSON Lines
@@ -78,6 +80,12 @@ pub(crate) enum Command {
     Forget(Forget),
     /// Check every record in the data folder's log, while no broker has it; exits 1 on damage
     Verify(Verify),
+    /// Run an example on generated traffic, kill a node, and check the answer
+    Demo,
+    /// Print the completions for a shell
+    Completions(crate::commands::manual::Completions),
+    /// Print the manual page, or write one for each command
+    Man(crate::commands::manual::Man),
 }
 
 #[derive(Args)]
@@ -239,7 +247,7 @@ pub(crate) enum Start {
     Time(Timestamp),
 }
 
-fn address(text: &str) -> Result<String, String> {
+pub(crate) fn address(text: &str) -> Result<String, String> {
     stylus_pipelines::file::check_address(text).map(|()| text.into())
 }
 

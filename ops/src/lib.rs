@@ -6,6 +6,9 @@ mod commands;
 mod connect;
 mod console;
 mod data;
+#[doc(hidden)]
+pub mod demo;
+mod deploy;
 mod exit;
 mod fit;
 mod follow;
@@ -46,15 +49,24 @@ async fn dispatch(Cli { common, command, .. }: Cli, registry: Registry) -> anyho
     if let Some(name) = stylus_typed::plan::registered_twice(&registry) {
         return Err(exit::usage(format!("this binary registers `{name}` twice; give one of them another name")));
     }
-    if let Command::Init(options) = &command {
-        return commands::init::run(common.file, options);
+    match &command {
+        Command::Init(options) => return commands::init::run(common.file, options),
+        Command::Deploy(options) => return deploy::run(common, &registry, options),
+        Command::Demo => return demo::run().await,
+        Command::Completions(options) => return commands::manual::completions(options),
+        Command::Man(options) => return commands::manual::man(options),
+        _ => {}
     }
-    let project = project::Project::open(common, &registry)?;
+    let loading = run::pin::loading()?;
+    let open = || project::Project::open(common.clone(), &registry, &loading);
+    let project = open()?;
     project.pipeline.iter().for_each(|pipeline| logging::name_pipeline(&pipeline.file.name));
     match command {
-        Command::Init(_) => unreachable!("it has no project to open"),
+        Command::Init(_) | Command::Deploy(_) | Command::Demo | Command::Completions(_) | Command::Man(_) => {
+            unreachable!("it has been run")
+        }
         Command::Check => commands::check::run(&project),
-        Command::Run(options) => run::run(&project, options).await,
+        Command::Run(options) => run::run(project, options, open).await,
         Command::Broker(options) => commands::broker::run(&project, options).await,
         Command::Node(options) => commands::node::run(&project, options).await,
         Command::Monitor(options) => commands::monitor::run(&project, options).await,

@@ -13,7 +13,7 @@ use stylus::shard::{Metrics, Shard};
 use stylus::workers::Workers;
 use stylus_client::clock::SystemClock;
 use stylus_client::protocol::StreamConfig;
-use stylus_pipelines::file::{Kafka, Source};
+use stylus_pipelines::file::{Kafka, Loading, Source};
 use stylus_pipelines::{Pipeline, PlannedNode, suggest};
 
 use crate::cli::Common;
@@ -43,10 +43,11 @@ impl Project {
     pub(crate) fn open(
         Common { file, data, broker, store }: Common,
         own: &stylus_typed::Registry,
+        loading: &Loading,
     ) -> anyhow::Result<Self> {
         let is_wanted = file.is_some() || Path::new(DEFAULT_FILE).exists();
         let file = file.unwrap_or_else(|| DEFAULT_FILE.into());
-        let pipeline = is_wanted.then(|| Pipeline::load(&file, own)).transpose()?;
+        let pipeline = is_wanted.then(|| Pipeline::load_with(&file, own, loading)).transpose()?;
         pipeline.iter().try_for_each(kafka::check)?;
         let data = Data::new(data.unwrap_or_else(|| file.with_file_name(".stylus")));
         let broker = broker.or_else(|| pipeline.as_ref()?.file.broker.clone());

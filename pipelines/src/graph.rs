@@ -13,7 +13,7 @@ use stylus_typed::Registry;
 
 use crate::Error;
 use crate::code::Job;
-use crate::file::{File, Logic, NodeEntry};
+use crate::file::{File, Loading, Logic, NodeEntry};
 use crate::sql::{Catalog, Fault, Query};
 
 /// A pipeline that has passed every check.
@@ -64,7 +64,12 @@ pub(crate) enum Unplanned {
 impl Pipeline {
     /// Reads and checks the pipeline file at `path`, with the process's environment.
     pub fn load(path: &Path, registry: &Registry) -> Result<Self, Error> {
-        Self::plan_with(File::read(path, &|name| std::env::var(name).ok())?, registry)
+        Self::load_with(path, registry, &Loading::default())
+    }
+
+    /// The same, read in another way.
+    pub fn load_with(path: &Path, registry: &Registry, loading: &Loading) -> Result<Self, Error> {
+        Self::plan_with(File::read(path, &|name| std::env::var(name).ok(), loading)?, registry)
     }
 
     /// Plans every node of `file`.

@@ -28,6 +28,11 @@ impl Budget {
         Self { bytes, fetch_bytes: bytes / 32, step_limit: None }
     }
 
+    /// The whole of it.
+    pub fn bytes(self) -> usize {
+        self.bytes
+    }
+
     /// The same, with another limit on fetching ahead. Each partition can always fetch one batch.
     #[must_use]
     pub fn with_fetch_bytes(self, fetch_bytes: usize) -> Self {

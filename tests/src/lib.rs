@@ -1,17 +1,16 @@
 //! Drives the `stylus` command as a user would: real processes, in a folder of their own.
-//! The end-to-end tests, the demo and the benchmark share it.
+//! The end-to-end tests and the benchmark share it.
 
 pub mod examples;
 pub mod fuzz;
 pub mod http;
-pub mod pid;
 pub mod process;
 pub mod redis;
 pub mod sandbox;
 pub mod traffic;
 pub mod wait;
 
-pub use pid::Pid;
 pub use process::{Finished, Process, installed};
 pub use rustix::process::Signal;
 pub use sandbox::Sandbox;
+pub use stylus_ops::demo::pid::Pid;

@@ -93,8 +93,7 @@ impl Process {
 
     /// The child whose arguments start with `words`, such as `node hourly --shard 0`.
     pub fn child(&self, words: &str) -> Option<Pid> {
-        let words = format!("{words} ");
-        self.pid().children().into_iter().find(|child| format!("{} ", child.arguments()).starts_with(&words))
+        self.pid().child(words)
     }
 
     /// Closes its standard input and waits for it to end.

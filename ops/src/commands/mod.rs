@@ -7,6 +7,7 @@ pub(crate) mod consume;
 pub(crate) mod follow;
 pub(crate) mod forget;
 pub(crate) mod init;
+pub(crate) mod manual;
 pub(crate) mod monitor;
 pub(crate) mod node;
 mod past;

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::{FromRef, Request, State};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 use stylus::metrics::Sheet;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use super::{metrics, shards};
 use crate::cli;
@@ -102,9 +103,27 @@ impl Endpoints {
     }
 }
 
+/// What is being served. A request keeps the endpoints that it began with.
+#[derive(Clone)]
+pub(crate) struct Served(watch::Sender<Arc<Endpoints>>);
+
+impl Served {
+    pub(crate) fn replace(&self, endpoints: Endpoints) {
+        self.0.send_replace(Arc::new(endpoints));
+    }
+}
+
+impl FromRef<Served> for Arc<Endpoints> {
+    fn from_ref(served: &Served) -> Self {
+        served.0.borrow().clone()
+    }
+}
+
 /// Serves in the background, if an address was given.
-pub(crate) async fn serve(options: &cli::Http, endpoints: Endpoints) -> anyhow::Result<()> {
-    let Some(address) = &options.http else { return Ok(()) };
+pub(crate) async fn serve(options: &cli::Http, endpoints: Endpoints) -> anyhow::Result<Served> {
+    let endpoints = Arc::new(endpoints);
+    let served = Served(watch::Sender::new(endpoints.clone()));
+    let Some(address) = &options.http else { return Ok(served) };
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("cannot serve HTTP on {address} (choose another with --http)"))?;
     tracing::info!("serving HTTP on {}", listener.local_addr()?);
@@ -121,9 +140,9 @@ pub(crate) async fn serve(options: &cli::Http, endpoints: Endpoints) -> anyhow::
         .iter()
         .fold(routes, |routes, path| routes.route(path, get(stream).post(stream)));
     let routes = console::PATHS.iter().fold(routes, |routes, path| routes.route(path, get(page)));
-    let routes = routes.route("/healthz", get(async || "ok\n")).with_state(Arc::new(endpoints));
+    let routes = routes.route("/healthz", get(async || "ok\n")).with_state(served.clone());
     tokio::spawn(server::serve(listener, routes));
-    Ok(())
+    Ok(served)
 }
 
 async fn scrape(State(endpoints): State<Arc<Endpoints>>) -> Response {

@@ -2,10 +2,12 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use stylus_client::protocol::StreamConfig;
 use stylus_formats::Target;
 use stylus_pipelines::file::Source;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::cli::{self, Binding};
@@ -18,6 +20,9 @@ use crate::project::Project;
 use crate::transfer::load::{Input, Loader};
 use crate::transfer::mirror::Mirror;
 use crate::transfer::origin::Origin;
+
+/// The pipeline whose files are to be followed.
+pub(super) type Followed = watch::Receiver<Rc<Project>>;
 
 pub(super) struct Files<'a> {
     /// A stream's files are loaded in the order given.
@@ -51,7 +56,12 @@ impl<'a> Files<'a> {
 
     /// Loads the tables side by side, and then the streams, so that every record finds them whole.
     /// The inner error is of records that were left out.
-    pub(super) async fn load(&self, project: &Project, log: &Link) -> anyhow::Result<anyhow::Result<()>> {
+    pub(super) async fn load(
+        &self,
+        project: &Project,
+        log: &Link,
+        followed: &Followed,
+    ) -> anyhow::Result<anyhow::Result<()>> {
         let folder = &project.pipeline()?.file.folder;
         let load = async |(source, inputs): &(&Source, Vec<Input>)| {
             let log = connect::of_stream(project, &source.name, log, self.drain)?;
@@ -66,18 +76,29 @@ impl<'a> Files<'a> {
         for tables in [true, false] {
             let inputs = self.inputs.iter().filter(|(source, _)| source.is_table == tables);
             let loading = futures::future::try_join_all(inputs.map(&load));
-            let (loaded, followed) = tokio::try_join!(loading, self.follow(project, log, tables))?;
+            let (loaded, followed) = tokio::try_join!(loading, self.follow(followed.clone(), log, tables))?;
             outcomes.extend(loaded.into_iter().chain([followed]));
         }
         Ok(outcomes.into_iter().collect())
     }
 
     /// Reads the followed files of the tables or of the streams to their ends; but unless there is a drain, it
-    /// goes on with both once the tables are whole.
-    async fn follow(&self, project: &Project, log: &Link, tables: bool) -> anyhow::Result<anyhow::Result<()>> {
+    /// goes on with both once the tables are whole, and begins again whenever they are declared anew.
+    async fn follow(&self, mut followed: Followed, log: &Link, tables: bool) -> anyhow::Result<anyhow::Result<()>> {
         let options = follow::Options { name: None, is_once: tables || self.drain, must_end: self.drain };
-        let sources = project.pipeline()?.file.sources.iter().filter(|it| it.is_table == tables || !options.is_once);
-        follow::all(project, sources, log, options).await
+        loop {
+            let project = followed.borrow_and_update().clone();
+            let sources =
+                project.pipeline()?.file.sources.iter().filter(|it| it.is_table == tables || !options.is_once);
+            let following = follow::all(&project, sources, log, options);
+            if options.is_once {
+                return following.await;
+            }
+            tokio::select! {
+                Err(error) = following => return Err(error),
+                changed = followed.changed() => changed?,
+            }
+        }
     }
 
     /// Starts writing the outputs, which complete and end once `stop` resolves.

@@ -1,32 +1,35 @@
 //! `stylus run`: a whole pipeline from one command. This process only supervises, loads and writes
 //! files; the broker and each shard are processes of their own.
 
+mod changes;
 mod drain;
 pub(crate) mod files;
-mod shards;
+pub(crate) mod pin;
+mod reload;
+mod rescales;
+mod running;
 mod supervisor;
 
-use std::ffi::OsString;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use files::Files;
+use files::{Files, Followed};
 use futures::{FutureExt, TryFutureExt};
-use shards::Shards;
+use pin::Pin;
+use reload::Hangups;
+use rescales::Notices;
+use running::{Running, arguments, begin_new_nodes};
 use supervisor::{Child, Supervisor};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::commands::broker::{listen, listen_for_kafka};
 use crate::connect::Link;
-use crate::console::Console;
 use crate::data::Lock;
 use crate::exit::usage;
-use crate::gateway::Gateway;
-use crate::keys::Keys;
-use crate::monitor::http::{self, Endpoints};
+use crate::monitor::http;
 use crate::project::Project;
 use crate::transfer::mirror;
 use crate::{cli, connect, fit, process};
@@ -34,50 +37,60 @@ use crate::{cli, connect, fit, process};
 /// How long the outputs have to complete after a signal, in case the broker is away.
 const OUTPUT_GRACE: Duration = Duration::from_secs(20);
 
-pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<()> {
+/// `open` reads the pipeline file again.
+pub(crate) async fn run(
+    first: Project,
+    options: cli::Run,
+    open: impl Fn() -> anyhow::Result<Project>,
+) -> anyhow::Result<()> {
     let mut signal = std::pin::pin!(process::stop_signal()?);
-    let pipeline = project.pipeline()?;
+    let (hangups, first) = (Hangups::new()?, Rc::new(first));
+    let (project, pipeline) = (first.as_ref(), first.pipeline()?);
     let files = Files::check(project, &options)?;
     project.store()?;
     let _lock = project.data.lock_run().await?;
+    let _ = std::fs::remove_dir_all(project.data.views("run"));
 
     let registry = prometheus::Registry::new();
-    let mut supervisor = Supervisor::new(&pipeline.file.name, options.drain, &registry)?;
+    let mut supervisor = Supervisor::new(&pipeline.file.name, Pin::new(pipeline)?, options.drain, &registry)?;
     let (address, announced) = find_or_start_broker(project, &options, &mut supervisor).await?;
     // A drain must end, so it does not wait for ever for a broker that nobody here restarts.
     let log = connect::home(project, &address, (options.drain && announced.is_none()).then_some(connect::PATIENCE))?;
-    let scraped = log.clone();
-    let (has_started, all_running) = (Arc::new(AtomicBool::new(false)), supervisor.all_running());
-    let started = has_started.clone();
-    let endpoints = Endpoints::new(move || started.load(Ordering::Relaxed) && all_running()).with_registry(registry);
-    let endpoints = endpoints.with_keys(Some(Keys::new(pipeline, &project.data.views("run"))));
-    let endpoints = endpoints.with_gateway(Gateway::new(project, options.http.http_read_only)?);
-    let endpoints = endpoints.with_console(Console::new(project)?);
-    let endpoints = endpoints.with_sources(connect::kafka_sources(project, None)?);
-    http::serve(&options.http, endpoints.with_shards(move || Some(scraped.clone()), Some(pipeline.file.name.clone())))
-        .await?;
-    let mut shards = Shards::new(project, &log, &address)?;
+    let mut running = Running {
+        project: first.clone(),
+        followed: watch::Sender::new(first.clone()),
+        reloads: 0,
+        rescaled: Default::default(),
+        options: &options,
+        supervisor,
+        registry,
+        has_started: Default::default(),
+        address,
+        log: log.clone(),
+    };
+    let http = http::serve(&options.http, running.endpoints(project, 0)?).await?;
+    let mut notices = Notices::new(log.clone());
     let early_end = tokio::select! {
-        error = supervisor.gave_up() => Some(Err(error)),
-        checked = check_against_log(project, &options, &log).and_then(|()| shards.catch_up()) => checked.err().map(Err),
+        error = running.supervisor.gave_up() => Some(Err(error)),
+        checked = check_against_log(project, &options, &log).and_then(|()| notices.pass_over(pipeline)) => checked.err().map(Err),
         () = &mut signal => Some(interrupted(options.drain)),
     };
     if let Some(outcome) = early_end {
-        supervisor.stop_broker().await;
+        running.supervisor.stop_broker().await;
         return outcome;
     }
-    shards.start(&mut supervisor)?;
-    has_started.store(true, Ordering::Relaxed);
+    running.start_nodes(&pipeline.nodes.iter().map(|planned| planned.node.name.clone()).collect::<Vec<_>>())?;
 
     let (complete_outputs, completing) = tokio::sync::oneshot::channel::<()>();
     let mut outputs = files.write(project, &log, completing.map(drop).shared())?;
+    let followed = running.followed.subscribe();
     let ending = tokio::select! {
-        error = shards.keep(&mut supervisor) => Err(error),
+        ended = running.keep(hangups, notices, &http, open) => ended.map(|()| None),
         Some(ended) = outputs.join_next() => ended.context("an output stopped").flatten().map(|()| None),
-        ended = work(project, &files, &log, options.drain) => ended.map(Some),
+        ended = work(project, &files, &log, &followed, options.drain) => ended.map(Some),
         () = signal => Ok(None),
     };
-    supervisor.stop_shards().await;
+    running.supervisor.stop_shards().await;
     drop(complete_outputs);
     let outcome = match ending {
         Ok(Some(loaded)) => join(outputs).await.and(drain::summarise(project, &log).await).and(loaded),
@@ -87,7 +100,7 @@ pub(crate) async fn run(project: &Project, options: cli::Run) -> anyhow::Result<
         }
         Err(error) => Err(error),
     };
-    supervisor.stop_broker().await;
+    running.supervisor.stop_broker().await;
     outcome
 }
 
@@ -98,21 +111,19 @@ async fn check_against_log(project: &Project, options: &cli::Run, log: &Link) ->
         let log = connect::of_stream(project, &output.stream, log, options.drain)?;
         mirror::check(&log, &project.stream(&output.stream)?.name, &output.path, &project.data).await?;
     }
-    // A new node's `start` must not depend on how much of the inputs has been loaded when its process is up.
-    let (pipeline, registry) = (project.pipeline()?, prometheus::Registry::new());
-    for planned in pipeline.nodes.iter().filter(|it| pipeline.file.start_of(&it.node.name) != Default::default()) {
-        for number in 0..planned.node.shards {
-            let shard = project.shard(planned, number, log.clone(), &registry)?;
-            shard.begin(pipeline.file.start_of(&planned.node.name)).await?;
-        }
-    }
-    Ok(())
+    begin_new_nodes(project, log).await
 }
 
 /// Loads the inputs and follows files, and then drains or else waits for ever. The inner error is of lines that were
 /// left out, which stops nothing.
-async fn work(project: &Project, files: &Files<'_>, log: &Link, drain: bool) -> anyhow::Result<anyhow::Result<()>> {
-    let loaded = files.load(project, log).await?;
+async fn work(
+    project: &Project,
+    files: &Files<'_>,
+    log: &Link,
+    followed: &Followed,
+    drain: bool,
+) -> anyhow::Result<anyhow::Result<()>> {
+    let loaded = files.load(project, log, followed).await?;
     if !drain {
         return std::future::pending().await;
     }
@@ -170,11 +181,4 @@ async fn find_or_start_broker(
     }
     supervisor.start(Child::Broker(listener.into_std()?), arguments)?;
     Ok((address.to_string(), Some(announced)))
-}
-
-fn arguments(project: &Project, command: &[&str]) -> Vec<OsString> {
-    let mut arguments: Vec<OsString> = command.iter().map(Into::into).collect();
-    arguments.extend(["--file".into(), project.file.clone().into(), "--data".into(), project.data.root().into()]);
-    arguments.extend(crate::logging::flags().into_iter().map(Into::into));
-    arguments
 }

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::TcpListener;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use prometheus::{IntCounter, IntCounterVec, Opts, Registry};
@@ -20,6 +21,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::pin::{self, Pin};
 use crate::commands::node::GRACE;
 use crate::exit::{REFUSED, usage};
 use crate::process::SUPERVISOR_VARIABLE;
@@ -48,9 +50,10 @@ pub(super) struct Supervisor {
     restarts: IntCounterVec,
     /// The number of children that are not running.
     down: Arc<AtomicUsize>,
+    /// What a child reads when it is next started.
+    pin: watch::Sender<Rc<Pin>>,
     broker: Group,
-    /// By node.
-    shards: BTreeMap<String, Group>,
+    nodes: BTreeMap<String, Group>,
 }
 
 /// Children that are stopped together.
@@ -58,6 +61,8 @@ pub(super) struct Supervisor {
 struct Group {
     tasks: JoinSet<anyhow::Result<()>>,
     stop: watch::Sender<bool>,
+    /// If they read another than the rest.
+    pin: Option<watch::Sender<Rc<Pin>>>,
 }
 
 struct Supervised {
@@ -67,10 +72,27 @@ struct Supervised {
     may_give_up: bool,
     restarts: IntCounter,
     down: Arc<AtomicUsize>,
+    pin: watch::Receiver<Rc<Pin>>,
+}
+
+/// Counts a child as not running for as long as it lasts.
+struct Down(Arc<AtomicUsize>);
+
+impl Down {
+    fn new(count: &Arc<AtomicUsize>) -> Self {
+        count.fetch_add(1, Ordering::Relaxed);
+        Self(count.clone())
+    }
+}
+
+impl Drop for Down {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 impl Supervisor {
-    pub(super) fn new(pipeline: &str, may_give_up: bool, registry: &Registry) -> anyhow::Result<Self> {
+    pub(super) fn new(pipeline: &str, pin: Pin, may_give_up: bool, registry: &Registry) -> anyhow::Result<Self> {
         let help = "Restarts of a shard or, with no node label, of the broker.";
         let restarts = IntCounterVec::new(
             Opts::new("stylus_restarts_total", help).const_label("pipeline", pipeline),
@@ -78,24 +100,17 @@ impl Supervisor {
         )?;
         registry.register(Box::new(restarts.clone()))?;
         let program = std::env::current_exe().context("cannot find this program's file")?;
-        Ok(Self {
-            program,
-            may_give_up,
-            restarts,
-            down: Arc::default(),
-            broker: Group::default(),
-            shards: BTreeMap::new(),
-        })
+        let (pin, (down, broker, nodes)) = (watch::Sender::new(Rc::new(pin)), Default::default());
+        Ok(Self { program, may_give_up, restarts, down, pin, broker, nodes })
     }
 
     pub(super) fn start(&mut self, child: Child, arguments: Vec<OsString>) -> anyhow::Result<()> {
         let (group, labels) = match &child {
             Child::Broker(_) => (&mut self.broker, [String::new(), String::new()]),
             Child::Shard { node, shard } => {
-                (self.shards.entry(node.clone()).or_default(), [node.clone(), shard.to_string()])
+                (self.nodes.entry(node.clone()).or_default(), [node.clone(), shard.to_string()])
             }
         };
-        self.down.fetch_add(1, Ordering::Relaxed);
         let supervised = Supervised {
             child,
             program: self.program.clone(),
@@ -103,10 +118,11 @@ impl Supervisor {
             may_give_up: self.may_give_up,
             restarts: self.restarts.get_metric_with_label_values(&labels)?,
             down: self.down.clone(),
+            pin: group.pin.as_ref().unwrap_or(&self.pin).subscribe(),
         };
         // A child is killed when the thread that started it ends. `block_in_place` can retire a runtime
         // thread, so children are started from the one that lasts as long as the command.
-        group.tasks.spawn_local(supervised.keep_running(group.stop.subscribe()));
+        group.tasks.spawn_local(supervised.keep_running(Down::new(&self.down), group.stop.subscribe()));
         Ok(())
     }
 
@@ -117,26 +133,45 @@ impl Supervisor {
 
     /// Resolves if a child cannot be kept running.
     pub(super) async fn gave_up(&mut self) -> anyhow::Error {
-        let groups = self.shards.values_mut().chain([&mut self.broker]);
-        let mut ends: FuturesUnordered<_> = groups.map(|group| group.tasks.join_next()).collect();
-        while let Some(end) = ends.next().await {
-            if let Some(Ok(Err(error))) = end {
+        let groups = self.nodes.values_mut().chain([&mut self.broker]);
+        let mut endings: FuturesUnordered<_> = groups.map(|group| group.tasks.join_next()).collect();
+        while let Some(ending) = endings.next().await {
+            if let Some(Ok(Err(error))) = ending {
                 return error;
             }
         }
         std::future::pending().await
     }
 
-    /// Each checkpoints and uploads before it ends, for which the broker is kept running.
-    pub(super) async fn stop_shards(&mut self) {
-        join_all(self.shards.values_mut().map(Group::stop)).await;
+    /// Children read `pin` from their next start on.
+    pub(super) fn replace(&mut self, pin: Pin) {
+        let (pin, others) = (Rc::new(pin), self.nodes.values().filter_map(|group| group.pin.as_ref()));
+        for sender in others.chain([&self.pin]) {
+            sender.send_replace(pin.clone());
+        }
     }
 
-    /// The same for the shards of one node, which can then be started again.
-    pub(super) async fn stop_node(&mut self, node: &str) {
-        if let Some(mut group) = self.shards.remove(node) {
-            group.stop().await;
+    /// The same for one node, which is stopped.
+    pub(super) fn pin_node(&mut self, node: &str, pin: Pin) {
+        self.nodes.entry(node.into()).or_default().pin = Some(watch::Sender::new(Rc::new(pin)));
+    }
+
+    /// Their series go away.
+    pub(super) fn forget_shards(&self, node: &str, shards: Range<u32>) {
+        for shard in shards {
+            let _ = self.restarts.remove_label_values(&[node, &shard.to_string()]);
         }
+    }
+
+    /// Each checkpoints and uploads before it ends, for which the broker is kept running.
+    pub(super) async fn stop_nodes(&mut self, names: &[String]) {
+        let named = self.nodes.iter_mut().filter(|(name, _)| names.contains(name));
+        futures::future::join_all(named.map(|(_, group)| group.stop())).await;
+        self.nodes.retain(|name, _| !names.contains(name));
+    }
+
+    pub(super) async fn stop_shards(&mut self) {
+        self.stop_nodes(&self.nodes.keys().cloned().collect::<Vec<_>>()).await;
     }
 
     pub(super) async fn stop_broker(&mut self) {
@@ -152,21 +187,22 @@ impl Group {
 }
 
 impl Supervised {
-    async fn keep_running(self, mut stop: watch::Receiver<bool>) -> anyhow::Result<()> {
+    async fn keep_running(self, mut down: Down, mut stop: watch::Receiver<bool>) -> anyhow::Result<()> {
         let name = match &self.child {
             Child::Broker(_) => "the broker".into(),
             Child::Shard { node, shard } => format!("{node}/{shard}"),
         };
         let (mut pause, mut failures) = (FIRST_PAUSE, 0);
         loop {
-            let mut process = self.spawn().with_context(|| format!("cannot start {name}"))?;
+            let pin = self.pin.borrow().clone();
+            let mut process = self.spawn(&pin).with_context(|| format!("cannot start {name}"))?;
             let started = Instant::now();
-            self.down.fetch_sub(1, Ordering::Relaxed);
+            drop(down);
             let status = tokio::select! {
                 status = process.wait() => status?,
                 () = stop.wait_for(|stop| *stop).map(drop) => return terminate(process).await,
             };
-            self.down.fetch_add(1, Ordering::Relaxed);
+            down = Down::new(&self.down);
             if started.elapsed() >= HEALTHY_AFTER {
                 (pause, failures) = (FIRST_PAUSE, 0);
             }
@@ -182,7 +218,6 @@ impl Supervised {
             pause = pause.min(if has_failed { LONGEST_PAUSE_AFTER_FAILURE } else { LONGEST_PAUSE_AFTER_KILL });
             tracing::warn!("{name} ended ({status}); restarting it in {}", humantime::format_duration(pause));
             if tokio::time::timeout(pause, stop.wait_for(|stop| *stop)).await.is_ok() {
-                self.down.fetch_sub(1, Ordering::Relaxed);
                 return Ok(());
             }
             pause *= 2;
@@ -190,7 +225,7 @@ impl Supervised {
         }
     }
 
-    fn spawn(&self) -> std::io::Result<tokio::process::Child> {
+    fn spawn(&self, pin: &Pin) -> std::io::Result<tokio::process::Child> {
         let input = match &self.child {
             Child::Broker(listener) => OwnedFd::from(listener.try_clone()?).into(),
             Child::Shard { .. } => Stdio::null(),
@@ -198,6 +233,7 @@ impl Supervised {
         tokio::process::Command::new(&self.program)
             .args(&self.arguments)
             .env(SUPERVISOR_VARIABLE, std::process::id().to_string())
+            .env(pin::VARIABLE, pin.path())
             .env_remove("STYLUS_HTTP")
             .stdin(input)
             .stdout(Stdio::null())

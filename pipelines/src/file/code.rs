@@ -6,7 +6,7 @@ use std::time::Duration;
 use stylus_typed::plan::{Batch, Command, Python};
 
 use super::table::{Table, Value};
-use super::{Source, text, units};
+use super::{Source, units};
 use crate::Error;
 use crate::error::Place;
 
@@ -80,7 +80,7 @@ pub(super) fn read(what: Value<'_>, table: &Table<'_>, folder: &Path) -> Result<
         "python" => {
             let path = folder.join(what.text()?);
             Language::Python(Python {
-                source: text::read(&path).map_err(|cause| what.error(cause))?,
+                source: what.read(&path)?,
                 interpreter: table.or("interpreter", "python3".into(), |it| Ok(interpreter(&it.text()?, &folder)))?,
                 key_by: table.or("key_by", Vec::new(), |value| key_by(value, &inputs))?,
                 params: params.clone(),

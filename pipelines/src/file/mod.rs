@@ -11,6 +11,7 @@ mod stream;
 mod table;
 mod text;
 mod units;
+mod written;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -35,6 +36,7 @@ use table::{Table, Value};
 pub use text::Environment;
 use text::Text;
 pub use units::parse_size;
+pub use written::{Loading, Written};
 
 use crate::Error;
 use crate::error::Place;
@@ -65,6 +67,8 @@ pub struct File {
     pub sources: Vec<Source>,
     /// The archives of streams and of nodes.
     pub archives: Vec<Archive>,
+    /// What it was read from.
+    pub written: Written,
     /// Put before each name on the broker.
     prefix: String,
     /// By node.
@@ -111,15 +115,18 @@ impl NodeEntry {
 
 impl File {
     /// Reads the file at `path`.
-    pub fn read(path: &Path, environment: Environment<'_>) -> Result<Self, Error> {
-        Self::parse(path, text::read(path)?, environment)
+    pub fn read(path: &Path, environment: Environment<'_>, loading: &Loading) -> Result<Self, Error> {
+        Self::of_text(path, &Text::new(path, text::read(path, loading)?, environment, loading)?)
     }
 
     /// Reads `content` as the file at `path`.
     pub fn parse(path: &Path, content: String, environment: Environment<'_>) -> Result<Self, Error> {
-        let text = Text::new(path, content, environment)?;
+        Self::of_text(path, &Text::new(path, content, environment, &Loading::default())?)
+    }
+
+    fn of_text(path: &Path, text: &Text<'_>) -> Result<Self, Error> {
         let root = text.parse()?;
-        let top = Table::root(&text, root.get_ref());
+        let top = Table::root(text, root.get_ref());
         top.allow(&["name", "broker", "kafka", "prefix", "memory", "checkpoints", "streams", "tables", "nodes"], &[])?;
         let folder = path.parent().map(Path::to_path_buf).unwrap_or_default();
         let checkpoints = top.table("checkpoints")?;
@@ -138,6 +145,7 @@ impl File {
             folder,
             archives: Vec::new(),
             sources: Vec::new(),
+            written: Written::default(),
             nodes: Vec::new(),
         };
         for (name, table) in top.table("streams")?.named_tables("stream")? {
@@ -165,6 +173,7 @@ impl File {
             file.nodes.push(entry);
         }
         archive::add_all(&mut file, &top, memory_bytes)?;
+        file.written = Written { settings: top.json()?, ..text.written.take() };
         Ok(file)
     }
 
@@ -215,8 +224,7 @@ fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> 
         Some(file) if file.key == "sql_file" => {
             let path = folder.join(file.text()?);
             let place = Place::whole(&path).at_line(1);
-            let sql = text::read(&path).map_err(|cause| file.error(cause))?;
-            (Logic::Sql(file.substitute(&sql)?), place)
+            (Logic::Sql(file.substitute(&file.read(&path)?)?), place)
         }
         Some(what) => (Logic::Code(Box::new(code::read(what, table, folder)?)), what.text_place()),
         None => {

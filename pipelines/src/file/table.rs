@@ -1,6 +1,7 @@
 //! TOML tables and values that know their line and their owner, so that every error names both.
 
 use std::fmt::Display;
+use std::path::Path;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -164,7 +165,12 @@ impl<'a> Value<'a> {
     }
 
     pub(super) fn substitute(self, text: &str) -> Result<String, Error> {
-        self.table.text.substitute(text).map_err(|why| self.error(why))
+        self.table.text.substitute(self.key, text).map_err(|why| self.error(why))
+    }
+
+    /// The text of the file that it names, which is at `path`.
+    pub(super) fn read(self, path: &Path) -> Result<String, Error> {
+        self.table.text.read(path).map_err(|cause| self.error(cause))
     }
 
     /// The line of a string's first character: TOML drops a newline right after the opening quotes.

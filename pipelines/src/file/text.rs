@@ -1,11 +1,13 @@
 //! The text of a file: its lines, and the environment variables in it.
 
+use std::cell::RefCell;
 use std::io::Read;
 use std::path::Path;
 
 use toml::Spanned;
 use toml::de::DeTable;
 
+use super::written::{self, Loading, Written};
 use crate::Error;
 use crate::error::Place;
 
@@ -18,9 +20,15 @@ pub(super) struct Text<'a> {
     pub(super) content: String,
     place: Place,
     environment: Environment<'a>,
+    loading: &'a Loading,
+    /// What has been taken in so far.
+    pub(super) written: RefCell<Written>,
 }
 
-pub(super) fn read(path: &Path) -> Result<String, Error> {
+pub(super) fn read(path: &Path, loading: &Loading) -> Result<String, Error> {
+    if let Some(text) = loading.texts.get(path) {
+        return Ok(text.clone());
+    }
     let place = Place::whole(path);
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(FILE_BYTES + 1).read_to_end(&mut bytes));
@@ -58,7 +66,13 @@ fn line_at(content: &[u8], index: usize) -> usize {
 impl<'a> Text<'a> {
     /// Variables are replaced inside strings only, so that their values stay text. One that stands bare,
     /// as in `shards = ${N}`, is given quotes first; numbers may be written as strings.
-    pub(super) fn new(path: &Path, mut content: String, environment: Environment<'a>) -> Result<Self, Error> {
+    pub(super) fn new(
+        path: &Path,
+        mut content: String,
+        environment: Environment<'a>,
+        loading: &'a Loading,
+    ) -> Result<Self, Error> {
+        let written = RefCell::new(Written { texts: [(path.into(), content.clone())].into(), ..Written::default() });
         while let Some(start) =
             DeTable::parse(&content).err().and_then(|error| bare_variable(&content, error.span()?.start))
             && let Some(length) = content[start..].find(['}', '\n'])
@@ -67,7 +81,13 @@ impl<'a> Text<'a> {
             content.insert(start + length + 1, '\'');
             content.insert(start, '\'');
         }
-        Ok(Self { content, place: Place::whole(path), environment })
+        Ok(Self { content, place: Place::whole(path), environment, loading, written })
+    }
+
+    /// The text of a file that this one names.
+    pub(super) fn read(&self, path: &Path) -> Result<String, Error> {
+        let text = read(path, self.loading)?;
+        Ok(self.written.borrow_mut().texts.entry(path.into()).or_insert(text).clone())
     }
 
     pub(super) fn parse(&self) -> Result<Spanned<DeTable<'_>>, Error> {
@@ -82,9 +102,9 @@ impl<'a> Text<'a> {
         self.place.at_line(line_at(self.content.as_bytes(), index))
     }
 
-    /// Replaces `${NAME}` and `${NAME:-default}`. `$${` stands for `${`.
-    pub(super) fn substitute(&self, mut rest: &str) -> Result<String, String> {
-        let mut out = String::new();
+    /// Replaces `${NAME}` and `${NAME:-default}` in the value of `key`. `$${` stands for `${`.
+    pub(super) fn substitute(&self, key: &str, mut rest: &str) -> Result<String, String> {
+        let (mut out, mut whole) = (String::new(), None);
         while let Some((before, after)) = rest.split_once("${") {
             out.push_str(before);
             if before.ends_with('$') {
@@ -95,12 +115,17 @@ impl<'a> Text<'a> {
             let (inner, after) =
                 after.split_once('}').ok_or("`${` has no closing `}`; write `$${` to mean just that")?;
             let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, it)| (name, Some(it)));
-            let value = (self.environment)(name).filter(|value| default.is_none() || !value.is_empty());
+            let mut value = (self.environment)(name).filter(|value| default.is_none() || !value.is_empty());
+            *self.written.borrow_mut().variables.entry(name.into()).or_default() |=
+                default.is_none() || (value.is_some() && written::is_shaping(key));
+            if self.loading.has_stand_ins && value.is_none() && default.is_none() && !written::is_shaping(key) {
+                (value, whole) = (Some("1".into()), written::stand_in(key));
+            }
             let unset = || format!("the environment variable {name} is not set; set it, or write ${{{name}:-default}}");
             out.push_str(value.as_deref().or(default).ok_or_else(unset)?);
             rest = after;
         }
-        Ok(out + rest)
+        Ok(whole.map_or(out + rest, Into::into))
     }
 }
 

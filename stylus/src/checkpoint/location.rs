@@ -47,6 +47,11 @@ impl Location {
         };
         Ok(Self(place))
     }
+
+    /// None for a bucket.
+    pub fn folder(&self) -> Option<&Path> {
+        if let Place::Folder(folder) = &self.0 { Some(folder) } else { None }
+    }
 }
 
 impl Bucket {

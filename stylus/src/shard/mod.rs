@@ -134,6 +134,15 @@ impl Shard {
         run.await.map_err(|error| recovery::with_advice(error, &name))
     }
 
+    /// Refuses, and changes nothing, if the shard would refuse to start: now, or after a clean stop of `running`.
+    pub async fn foresee(&self, running: Option<&Node>) -> Result<()> {
+        let journal = log::find(self.log.as_ref(), &self.node.journal().name).await?;
+        if journal.is_none_or(|journal| journal.config.partitions <= self.number) {
+            return Ok(());
+        }
+        recovery::check_may_follow(self, running).await.map_err(|error| recovery::with_advice(error, &self.node.name))
+    }
+
     /// Makes the streams that the shard needs.
     async fn prepare(&self) -> Result<()> {
         let streams = self.node.streams().into_iter().map(|stream| log::ensure(self.log.as_ref(), stream));

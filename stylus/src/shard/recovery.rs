@@ -13,7 +13,7 @@ use super::{Owner, Shard, retry, rewind};
 use crate::checkpoint::local::Saved;
 use crate::checkpoint::stamp::Stamp;
 use crate::journal::{Entry, StepNumber};
-use crate::node::Input;
+use crate::node::{Input, Node};
 use crate::processor::Processor;
 use crate::state::State;
 use crate::{Error, Offset, Result, Timestamp, log};
@@ -31,17 +31,26 @@ pub(super) struct Recovered {
 
 /// Refuses if the journal belongs to another pipeline, or to a definition that cannot be left yet.
 pub(super) async fn check_may_start(shard: &Shard) -> Result<()> {
+    check_may_follow(shard, None).await
+}
+
+/// The same, supposing that the node `stopping` uploads its last step first.
+pub(super) async fn check_may_follow(shard: &Shard, stopping: Option<&Node>) -> Result<()> {
     let Some(last) = Entry::last(shard.log.as_ref(), &shard.node.journal_of(shard.number)).await? else {
         return Ok(());
     };
     let last = rewind::finished(shard, last).await?;
     check_journal(shard, &last)?;
     check_sources(shard, &last).await?;
-    check_definition(shard, &last).await
+    match stopping.filter(|node| node.definition_hash() == last.definition) {
+        Some(node) => check_layout(shard, &node.layout),
+        None => check_definition(shard, &last).await,
+    }
 }
 
 async fn check_sources(shard: &Shard, last: &Entry) -> Result<()> {
-    for (_, stream) in shard.sources().await? {
+    for input in shard.node.inputs.iter().filter(|input| !input.stream.owned) {
+        let Some(stream) = log::find(shard.log.as_ref(), &input.stream.name).await? else { continue };
         let (node, name) = (&shard.node.name, &stream.config.name);
         if last.position().inputs.get(name).is_some_and(|reading| reading.is_void(&stream)) {
             return Err(Error::Refused(format!(

@@ -1,30 +1,31 @@
 //! Sends events with their time sped up, and works out for itself what the pipeline should answer.
 
+use std::cell::Cell;
 use std::fmt::Write;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use stylus_tests::examples::trending::{Events, HISTORY, Model, WINDOW};
+use anyhow::{Context, Result};
+use tokio::io::AsyncWriteExt;
+use tokio::process::ChildStdin;
 
-use crate::Result;
-use crate::live::Source;
+use super::trending::{Events, HISTORY, Model, WINDOW};
 
 /// A window passes each second.
-pub const EVENTS_PER_SECOND: i64 = 10_000;
+pub(super) const EVENTS_PER_SECOND: i64 = 10_000;
 const SEED: u64 = 1;
 const PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
-pub struct Sent {
-    pub events: u64,
-    pub model: Model,
+pub(super) struct Sent {
+    pub(super) events: u64,
+    pub(super) model: Model,
 }
 
 /// Sends until `stop` is set. The first hour goes at once, so that there is something to compare with.
-pub fn send(mut source: Source, stop: &AtomicBool) -> Result<Sent> {
+pub(super) async fn send(mut source: ChildStdin, stop: &Cell<bool>) -> Result<Sent> {
     let (mut events, mut sent) = (Events::new(SEED, WINDOW / EVENTS_PER_SECOND), Sent::default());
     let start = Instant::now();
-    while !stop.load(Ordering::Relaxed) {
+    while !stop.get() {
         let mut lines = String::new();
         // Half a window ahead, so that each closes between two lines of the display and not on one.
         let windows = start.elapsed().as_secs_f64() + 0.5;
@@ -33,8 +34,8 @@ pub fn send(mut source: Source, stop: &AtomicBool) -> Result<Sent> {
             sent.model.add(&event);
             sent.events += 1;
         }
-        source.send(&lines)?;
-        std::thread::sleep(PAUSE);
+        source.write_all(lines.as_bytes()).await.context("`stylus produce` stopped reading")?;
+        tokio::time::sleep(PAUSE).await;
     }
     Ok(sent)
 }

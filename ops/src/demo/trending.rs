@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use super::{MINUTE, time, window_start};
+use super::clock::{MINUTE, time, window_start};
 
 /// The pipeline file.
 pub const PIPELINE: &str = include_str!("../../../pipelines/examples/trending/pipeline.toml");

@@ -27,6 +27,12 @@ impl Pid {
         all.filter(|pid| pid.status("PPid") == Some(self.0.to_string()) && pid.is_alive()).collect()
     }
 
+    /// The child whose arguments start with `words`, such as `node hourly --shard 0`.
+    pub fn child(self, words: &str) -> Option<Pid> {
+        let words = format!("{words} ");
+        self.children().into_iter().find(|child| format!("{} ", child.arguments()).starts_with(&words))
+    }
+
     /// Its command line after the program's name, joined by spaces.
     pub fn arguments(self) -> String {
         let line = fs::read_to_string(format!("/proc/{}/cmdline", self.0)).unwrap_or_default();

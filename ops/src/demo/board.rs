@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::clock::time;
+use super::trending::{HISTORY, TOPICS};
+use anyhow::{Context, Result};
 use serde_json::Value;
-use stylus_tests::examples::time;
-use stylus_tests::examples::trending::{HISTORY, TOPICS};
 
-use crate::Result;
-use crate::screen::Style;
+use super::screen::Style;
 
 const CELL_WIDTH: usize = 20;
 /// From this score a tag stands out.
@@ -15,19 +15,19 @@ const RISING: i64 = 200;
 
 /// The best score and its tag, by window and topic, until every topic of the window has come.
 #[derive(Default)]
-pub struct Board(BTreeMap<String, BTreeMap<String, (i64, String)>>);
+pub(super) struct Board(BTreeMap<String, BTreeMap<String, (i64, String)>>);
 
 impl Board {
-    pub fn heading() -> String {
+    pub(super) fn heading() -> String {
         format!("window {}", TOPICS.map(|(topic, _)| format!("{topic:CELL_WIDTH$}")).concat().trim_end())
     }
 
     /// The lines that `rows` complete. The first hour has none: with no history, every tag seems to rise.
-    pub fn lines(&mut self, rows: &[Value]) -> Result<Vec<String>> {
+    pub(super) fn lines(&mut self, rows: &[Value]) -> Result<Vec<String>> {
         for row in rows {
             let text = |column: &str| row[column].as_str().map(str::to_owned);
             let parse = || Some((text("window_start")?, text("topic")?, row["score"].as_i64()?, text("tag")?));
-            let (window, topic, score, tag) = parse().ok_or_else(|| format!("unexpected result {row}"))?;
+            let (window, topic, score, tag) = parse().with_context(|| format!("unexpected result {row}"))?;
             let best = self.0.entry(window).or_default().entry(topic).or_default();
             if score > best.0 {
                 *best = (score, tag);
