@@ -28,12 +28,14 @@ pub(crate) struct Common {
     /// The folder for the log, state and checkpoints [default: .stylus beside the file]
     #[arg(long, global = true, env = "STYLUS_DATA", value_name = "DIR")]
     pub(crate) data: Option<PathBuf>,
-    /// The broker to use, HOST:PORT or kafka://HOST:PORT [default: the file's, else the built-in one]
-    #[arg(long, global = true, env = "STYLUS_BROKER", value_name = "ADDR", value_parser = broker)]
+    /// The broker to use, HOST:PORT, tls://HOST:PORT or kafka://HOST:PORT [default: the file's, else the built-in one]
+    #[arg(long, global = true, env = "STYLUS_BROKER", value_name = "ADDR", hide_env_values = true)]
     pub(crate) broker: Option<String>,
     /// Where checkpoints are uploaded [default: the file's, else store/ in the data folder]
     #[arg(long, global = true, env = "STYLUS_STORE", value_name = "URL", hide_env_values = true)]
     pub(crate) store: Option<String>,
+    #[command(flatten)]
+    pub(crate) security: crate::access::Flags,
 }
 
 #[derive(Subcommand)]
@@ -132,6 +134,9 @@ pub(crate) struct Http {
     /// Refuse writes to /streams
     #[arg(long, env = "STYLUS_HTTP_READ_ONLY", value_parser = clap::builder::FalseyValueParser::new())]
     pub(crate) http_read_only: bool,
+    /// Also answer to this host name, as behind a proxy
+    #[arg(long, env = "STYLUS_HTTP_HOST", value_name = "NAME", value_delimiter = ',')]
+    pub(crate) http_host: Vec<String>,
 }
 
 #[derive(Args)]
@@ -249,10 +254,6 @@ pub(crate) enum Start {
 
 pub(crate) fn address(text: &str) -> Result<String, String> {
     stylus_pipelines::file::check_address(text).map(|()| text.into())
-}
-
-fn broker(text: &str) -> Result<String, String> {
-    stylus_pipelines::file::check_broker(text).map(|()| text.into())
 }
 
 fn pause(text: &str) -> Result<std::time::Duration, String> {

@@ -13,10 +13,11 @@ use stylus_archive::{Archive, Archived};
 use stylus_broker::disk::Folder;
 use stylus_broker::{Broker, Options};
 use stylus_client::Client;
+use stylus_client::access::Token;
 use stylus_client::clock::SystemClock;
-use stylus_client::network::Tcp;
+use stylus_client::network::{Network, Tcp};
 use stylus_pipelines::PlannedNode;
-use stylus_pipelines::file::{Kafka, Source};
+use stylus_pipelines::file::Source;
 use tokio::time::Instant;
 
 use crate::data::Data;
@@ -36,7 +37,7 @@ pub(crate) type Link = Arc<dyn Admin>;
 
 /// A link to the pipeline's own broker.
 pub(crate) fn home(project: &Project, address: &str, patience: Option<Duration>) -> anyhow::Result<Link> {
-    link(address, project.kafka(), patience).map(|log| guarded(project, log))
+    link(project, None, address, patience)
 }
 
 /// A link to one of the brokers that `source` names.
@@ -46,22 +47,34 @@ pub(crate) fn of_source(
     address: &str,
     patience: Option<Duration>,
 ) -> anyhow::Result<Link> {
-    link(address, source.kafka.as_ref().or(project.kafka()), patience).map(|log| guarded(project, log))
+    link(project, Some(source), address, patience)
 }
 
 fn guarded(project: &Project, log: Link) -> Link {
     if project.only_reads { Arc::new(ReadOnly(log)) } else { log }
 }
 
-fn link(address: &str, settings: Option<&Kafka>, patience: Option<Duration>) -> anyhow::Result<Link> {
-    Ok(match kafka::servers(address) {
+fn link(project: &Project, source: Option<&Source>, address: &str, patience: Option<Duration>) -> anyhow::Result<Link> {
+    let settings = source.and_then(|source| source.kafka.as_ref()).or(project.kafka());
+    let token = source.and_then(|source| source.token.as_ref()).unwrap_or(&project.access.token);
+    let log: Link = match kafka::servers(address) {
         Some(servers) => Arc::new(kafka::open(servers, settings, patience)?),
-        None => Arc::new(client(address, patience)),
-    })
+        None => Arc::new(client(project, address, token.clone(), patience)?),
+    };
+    Ok(guarded(project, log))
 }
 
-fn client(address: &str, patience: Option<Duration>) -> Client {
-    Client::new(Arc::new(Tcp), address, patience)
+fn client(
+    project: &Project,
+    address: &str,
+    token: Option<Token>,
+    patience: Option<Duration>,
+) -> anyhow::Result<Client> {
+    let network: Arc<dyn Network> = match project.access.tls(address, &project.data)? {
+        Some(tls) => Arc::new(tls),
+        None => Arc::new(Tcp),
+    };
+    Ok(Client::with_token(network, address, token, patience))
 }
 
 /// A link to each Kafka cluster that holds sources and is not the pipeline's broker. They serve no metrics themselves.
@@ -183,7 +196,12 @@ async fn default_broker_is_ours(project: &Project) -> bool {
     if tokio::net::TcpStream::connect(DEFAULT_ADDRESS).await.is_err() {
         return false;
     }
-    let readers = client(DEFAULT_ADDRESS, Some(Duration::from_secs(2))).readers().await;
+    let token = project.access.token.clone();
+    let Ok(client) = client(project, DEFAULT_ADDRESS, token, Some(Duration::from_secs(2))) else { return true };
+    let readers = client.readers().await;
+    if let Err(denial @ stylus_client::Error::Denied(_)) = &readers {
+        tracing::warn!("using the log in {}, as there is {denial}", project.data.root().display());
+    }
     readers.is_ok_and(|all| all.is_empty() || all.iter().any(|it| it.reader.pipeline == pipeline.file.name))
 }
 

@@ -8,16 +8,20 @@
 //! outputs/          how far each --output file has been written
 //! views/COMMAND/    the rows that /keys serves; rebuilt by each process
 //! broker.address    where the broker listens; locked by the process that serves there
+//! broker.pem        its certificate, if it speaks TLS; this folder's clients trust it
 //! run.lock          locked by `stylus run`
 //! ```
 
 use std::fs::{self, File, TryLockError};
 use std::io::{Read, Write};
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use crate::access::Port;
 
 /// A lock may be held for a moment by a client that is looking, or by a process that is ending.
 const LOCK_TRIES: u32 = 100;
@@ -71,13 +75,30 @@ impl Data {
             .is_ok_and(|it| matches!(it.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    /// Tells client commands that this folder's broker is at `address`, for as long as the lock is held.
-    pub(crate) async fn announce(&self, address: SocketAddr) -> anyhow::Result<Lock> {
+    /// Tells client commands that this folder's broker is at `port`, for as long as the lock is held.
+    pub(crate) async fn announce(&self, port: &Port) -> anyhow::Result<Lock> {
         let mut lock = self.lock("broker.address", "another broker").await?;
+        let address = port.address()?;
         let written = lock.0.set_len(0).and_then(|()| writeln!(lock.0, "{address}"));
         written.with_context(|| format!("cannot write to {}", self.root.display()))?;
-        tracing::info!("listening on {address}");
+        tracing::info!("listening on {}", port.listener.local_addr()?);
         Ok(lock)
+    }
+
+    pub(crate) fn certificate(&self) -> PathBuf {
+        self.root.join("broker.pem")
+    }
+
+    /// Lets this folder's clients know its broker by `certificate`, whatever names that has.
+    pub(crate) fn vouch_for(&self, certificate: &[u8]) -> anyhow::Result<()> {
+        let pem = BASE64_STANDARD.encode(certificate);
+        let pem = format!("-----BEGIN CERTIFICATE-----\n{pem}\n-----END CERTIFICATE-----\n");
+        fs::write(self.certificate(), pem).with_context(|| format!("cannot write to {}", self.root.display()))
+    }
+
+    /// Whether this folder's last broker gave just this address.
+    pub(crate) fn has_announced(&self, address: &str) -> bool {
+        fs::read_to_string(self.root.join("broker.address")).is_ok_and(|text| text.trim() == address)
     }
 
     /// The address of the broker that is serving this folder now.

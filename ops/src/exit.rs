@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::{fmt, io};
 
-use stylus_client::Error::Refused;
+use stylus::secrets::redact;
+use stylus_client::Error::{Denied, Refused};
 
 /// The status of a process that would fail in the same way if it were started again.
 pub(crate) const REFUSED: u8 = 2;
@@ -40,8 +41,8 @@ fn status(outcome: anyhow::Result<()>) -> u8 {
     crate::logging::fatal(&format!("{error:#}"));
     let is_refusal = error.is::<Usage>()
         || error.is::<stylus_pipelines::Error>()
-        || matches!(error.downcast_ref(), Some(stylus::Error::Refused(_) | stylus::Error::Log(Refused(_))))
-        || matches!(error.downcast_ref(), Some(Refused(_)));
+        || matches!(error.downcast_ref(), Some(stylus::Error::Refused(_) | stylus::Error::Log(Refused(_) | Denied(_))))
+        || matches!(error.downcast_ref(), Some(Refused(_) | Denied(_)));
     if is_refusal { REFUSED } else { 1 }
 }
 

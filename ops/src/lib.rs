@@ -1,5 +1,6 @@
 //! The `stylus` command: it joins the broker, the runtime and a pipeline file into processes.
 
+mod access;
 mod backfill;
 mod cli;
 mod commands;
@@ -59,8 +60,11 @@ async fn dispatch(Cli { common, command, .. }: Cli, registry: Registry) -> anyho
     }
     let loading = run::pin::loading()?;
     let open = || project::Project::open(common.clone(), &registry, &loading);
-    let project = open()?;
+    let mut project = open()?;
     project.pipeline.iter().for_each(|pipeline| logging::name_pipeline(&pipeline.file.name));
+    if let Command::Run(_) = command {
+        project.access.ensure_own_token()?;
+    }
     match command {
         Command::Init(_) | Command::Deploy(_) | Command::Demo | Command::Completions(_) | Command::Man(_) => {
             unreachable!("it has been run")

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use anyhow::anyhow;
 use clap::{Args, ValueEnum};
 use serde_json::Value;
+use stylus::secrets::redact;
 use stylus_client::clock::{Clock, SystemClock};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber};
@@ -132,10 +133,10 @@ fn source() -> &'static Source {
     LOG.get().map_or(&Source::Command, |(_, source)| source)
 }
 
-/// In one call, so that the lines of several processes do not mix.
+/// Without the secrets, and in one call, so that the lines of several processes do not mix.
 fn write(lines: &str) {
     // With standard error closed there is nobody to tell.
-    let _ = io::stderr().write_all(lines.as_bytes());
+    let _ = io::stderr().write_all(redact(lines).as_bytes());
 }
 
 fn now() -> String {
@@ -152,7 +153,7 @@ fn text(level: Level, said: &Said, source: &Source) -> String {
     };
     let mut line = format!("{} {source}: {level}", now());
     // A record's text must not steer the terminal.
-    for letter in said.message.chars() {
+    for letter in redact(&said.message).chars() {
         match letter.is_control() && !matches!(letter, '\n' | '\t') {
             true => line.extend(letter.escape_default()),
             false => line.push(letter),
@@ -173,7 +174,8 @@ fn json(level: Level, Said { message, fields }: Said, source: &Source) -> String
     if let Source::Shard { node, shard } = source {
         all.extend([("node", node.as_str().into()), ("shard", (*shard).into())]);
     }
-    all.push(("message", message.into()));
+    // Once it is escaped, a secret may no longer be found.
+    all.push(("message", redact(&message).into()));
     for field in fields {
         if all.iter().all(|(name, _)| *name != field.0) {
             all.push(field);
@@ -204,7 +206,7 @@ impl Visit for Said {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         match field.name() {
             "message" => self.message += &format!("{value:?}"),
-            name => self.fields.push((name, format!("{value:?}").into())),
+            name => self.fields.push((name, redact(&format!("{value:?}")).into())),
         }
     }
 

@@ -13,9 +13,10 @@ use stylus::shard::{Metrics, Shard};
 use stylus::workers::Workers;
 use stylus_client::clock::SystemClock;
 use stylus_client::protocol::StreamConfig;
-use stylus_pipelines::file::{Kafka, Loading, Source};
+use stylus_pipelines::file::{Kafka, Loading, Source, check_broker};
 use stylus_pipelines::{Pipeline, PlannedNode, suggest};
 
+use crate::access::Access;
 use crate::cli::Common;
 use crate::connect::Link;
 use crate::data::Data;
@@ -29,6 +30,7 @@ pub(crate) struct Project {
     /// None if no file was named and the default one does not exist. A broker needs none.
     pub(crate) pipeline: Option<Pipeline>,
     pub(crate) data: Data,
+    pub(crate) access: Access,
     /// Its links to brokers refuse every write.
     pub(crate) only_reads: bool,
     /// Named by a flag or by the file.
@@ -41,17 +43,20 @@ pub(crate) struct Project {
 
 impl Project {
     pub(crate) fn open(
-        Common { file, data, broker, store }: Common,
+        Common { file, data, broker, store, security }: Common,
         own: &stylus_typed::Registry,
         loading: &Loading,
     ) -> anyhow::Result<Self> {
+        // Here and not by clap, whose error would quote any password in it.
+        broker.iter().try_for_each(|it| check_broker(it)).map_err(|why| usage(format!("--broker: {why}")))?;
+        let access = Access::new(security)?;
         let is_wanted = file.is_some() || Path::new(DEFAULT_FILE).exists();
         let file = file.unwrap_or_else(|| DEFAULT_FILE.into());
         let pipeline = is_wanted.then(|| Pipeline::load_with(&file, own, loading)).transpose()?;
         pipeline.iter().try_for_each(kafka::check)?;
         let data = Data::new(data.unwrap_or_else(|| file.with_file_name(".stylus")));
         let broker = broker.or_else(|| pipeline.as_ref()?.file.broker.clone());
-        Ok(Self { file, pipeline, data, only_reads: false, broker, store, registry: own.clone() })
+        Ok(Self { file, pipeline, data, access, only_reads: false, broker, store, registry: own.clone() })
     }
 
     pub(crate) fn reading(self) -> Self {

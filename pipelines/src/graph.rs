@@ -181,13 +181,14 @@ fn plan_node(
         layout: String::new(),
     };
     let (plan, reads, written, key, window) = match &entry.logic {
-        Logic::Sql(sql) => {
+        Logic::Sql((sql, secrets)) => {
             let placed = |fault| match fault {
                 Fault::Waits(stream) => Unplanned::Waits(stream),
                 Fault::Invalid(invalid) => Unplanned::Invalid(invalid.placed(entry, sql)),
             };
             let query = Query::plan(sql, entry.ttl, catalog).map_err(placed)?;
             let result = query.describe(&mut node).map_err(placed)?;
+            node.layout = stylus::secrets::seal(&node.layout, secrets);
             let (reads, key, window) = (query.reads(), result.key(), result.window());
             (Plan::Sql(Box::new(query)), reads, vec![result], key, window)
         }

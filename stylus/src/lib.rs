@@ -23,6 +23,7 @@ pub mod processor;
 pub mod reject;
 pub mod rescale;
 pub mod schema;
+pub mod secrets;
 pub mod semantics;
 pub mod shard;
 pub mod state;

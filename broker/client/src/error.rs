@@ -56,6 +56,9 @@ pub enum Error {
     /// Not done, and the same request would be refused again.
     #[error("{0}")]
     Refused(String),
+    /// Not done: the token or the settings for TLS are wrong. Only a person can mend that.
+    #[error("{0}")]
+    Denied(String),
     /// Not done. Try again later.
     #[error("cannot reach the broker at {address}: {cause}; check the address and that the broker is running")]
     Unreachable {

@@ -10,6 +10,7 @@
 //! ```
 //!
 //! Numbers are big-endian. Every function here takes a `stall`: how long the peer may go without moving a byte.
+//! Some also take a whole [`Pace`].
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::time::Duration;
@@ -18,6 +19,7 @@ use bytes::{Buf, BufMut, Bytes};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::Instant;
 
 use crate::limits::{COMMIT_BYTES, HEADER_BYTES};
 
@@ -26,6 +28,32 @@ const MAGIC: &[u8; 3] = b"STY";
 const PREFIX_BYTES: usize = 20;
 /// Deeper than any message, and shallow enough that skipping an unknown field cannot exhaust the stack.
 const NESTING: usize = 32;
+
+/// How slow a peer may be over one frame.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// How long it may go without moving a byte.
+    pub stall: Duration,
+    /// What it must average after that long; 0 for no limit.
+    pub least_bytes_per_second: u64,
+}
+
+impl From<Duration> for Pace {
+    fn from(stall: Duration) -> Self {
+        Self { stall, least_bytes_per_second: 0 }
+    }
+}
+
+impl Pace {
+    fn check(self, began: Instant, moved: usize) -> io::Result<()> {
+        if (moved as u64)
+            < began.elapsed().saturating_sub(self.stall).as_secs().saturating_mul(self.least_bytes_per_second)
+        {
+            return Err(io::Error::new(ErrorKind::TimedOut, "the peer is too slow"));
+        }
+        Ok(())
+    }
+}
 
 /// A frame ready to send. Cloning it copies no bytes.
 #[derive(Clone, Debug)]
@@ -48,6 +76,11 @@ impl Frame {
         out.put_u32(prefix.body_bytes as u32);
         out.put_u64(id);
         Ok(Self { head: head.into(), body })
+    }
+
+    /// All that comes before the body.
+    pub fn head(&self) -> &[u8] {
+        &self.head
     }
 }
 
@@ -91,11 +124,17 @@ impl Prefix {
     }
 
     /// Reads the header and the body, into one allocation that is never cleared or copied.
-    pub async fn read_rest(&self, from: &mut (impl AsyncRead + Unpin), stall: Duration) -> io::Result<(Bytes, Bytes)> {
+    pub async fn read_rest(
+        &self,
+        from: &mut (impl AsyncRead + Unpin),
+        pace: impl Into<Pace>,
+    ) -> io::Result<(Bytes, Bytes)> {
+        let (pace, began) = (pace.into(), Instant::now());
         let mut buffer = Vec::with_capacity(self.bytes());
         let mut from = from.take(self.bytes() as u64);
         while buffer.len() < self.bytes() {
-            if within(stall, from.read_buf(&mut buffer)).await? == 0 {
+            pace.check(began, buffer.len())?;
+            if within(pace.stall, from.read_buf(&mut buffer)).await? == 0 {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
         }
@@ -115,8 +154,9 @@ pub fn decode<T: DeserializeOwned>(header: &[u8]) -> io::Result<T> {
 pub async fn write<'a>(
     to: &mut (impl AsyncWrite + Unpin),
     frames: impl IntoIterator<Item = &'a Frame>,
-    stall: Duration,
+    pace: impl Into<Pace>,
 ) -> io::Result<()> {
+    let (pace, began, mut moved) = (pace.into(), Instant::now(), 0);
     let mut slices = Vec::new();
     for frame in frames {
         slices.push(IoSlice::new(&frame.head));
@@ -124,12 +164,15 @@ pub async fn write<'a>(
     }
     let mut left = slices.as_mut_slice();
     while !left.is_empty() {
-        match within(stall, to.write_vectored(left)).await? {
-            0 => return Err(ErrorKind::WriteZero.into()),
-            written => IoSlice::advance_slices(&mut left, written),
+        pace.check(began, moved)?;
+        let written = within(pace.stall, to.write_vectored(left)).await?;
+        if written == 0 {
+            return Err(ErrorKind::WriteZero.into());
         }
+        IoSlice::advance_slices(&mut left, written);
+        moved += written;
     }
-    within(stall, to.flush()).await
+    within(pace.stall, to.flush()).await
 }
 
 async fn within<T>(stall: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {

@@ -1,5 +1,6 @@
 //! The broker's record batches, native protocol and client.
 
+pub mod access;
 pub mod batch;
 mod client;
 pub mod clock;
@@ -9,6 +10,7 @@ pub mod limits;
 pub mod message;
 pub mod network;
 pub mod protocol;
+pub mod tls;
 mod units;
 pub mod vitals;
 

@@ -14,6 +14,8 @@ pub const COMMIT_BYTES: usize = 256 << 20;
 pub const PARTITIONS: u32 = 4096;
 /// The longest stream name.
 pub const NAME_BYTES: usize = 200;
+/// The longest token.
+pub const TOKEN_BYTES: usize = 256;
 /// The most bytes that a fetch returns, unless its first batch is larger.
 pub const FETCH_BYTES: usize = 8 << 20;
 /// The largest MessagePack header of a frame.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::access::Token;
 use crate::protocol::{
     Claim, Fetch, GroupLag, Guard, PartitionId, Reader, ReaderInfo, Report, StreamConfig, StreamInfo,
 };
@@ -17,6 +18,9 @@ pub enum Request {
     Hello {
         /// The longest that the broker should stay silent.
         beat: Duration,
+        /// A broker that has no tokens ignores it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        token: Option<Token>,
     },
     /// Answered by [`Response::Stream`].
     Create(StreamConfig),

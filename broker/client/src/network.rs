@@ -22,15 +22,21 @@ pub trait Network: Send + Sync + 'static {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tcp;
 
-#[async_trait]
-impl Network for Tcp {
-    async fn connect(&self, address: &str) -> io::Result<Box<dyn Socket>> {
+impl Tcp {
+    pub(crate) async fn dial(address: &str) -> io::Result<TcpStream> {
         let socket = TcpStream::connect(address).await?;
         // Redialling a closed local port can draw that very port, which would keep the broker from binding it.
         if socket.local_addr()? == socket.peer_addr()? {
             return Err(io::ErrorKind::ConnectionRefused.into());
         }
         socket.set_nodelay(true)?;
-        Ok(Box::new(socket))
+        Ok(socket)
+    }
+}
+
+#[async_trait]
+impl Network for Tcp {
+    async fn connect(&self, address: &str) -> io::Result<Box<dyn Socket>> {
+        Ok(Box::new(Self::dial(address).await?))
     }
 }

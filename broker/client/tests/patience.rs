@@ -56,7 +56,7 @@ async fn write(socket: &mut DuplexStream, id: u64, response: Response) -> io::Re
 }
 
 async fn play(peer: Peer, mut socket: DuplexStream) -> io::Result<()> {
-    let (_, Request::Hello { beat }) = read(&mut socket).await? else { panic!("no hello") };
+    let (_, Request::Hello { beat, .. }) = read(&mut socket).await? else { panic!("no hello") };
     match peer {
         Peer::Absent | Peer::Mute => {}
         Peer::WebServer => socket.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").await?,

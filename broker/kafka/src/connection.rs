@@ -27,24 +27,29 @@ const LEAST_FRAME_BYTES: usize = 8;
 /// An answer that is due, and whom to tell once it is sent.
 type Due = (Pin<Box<dyn Future<Output = io::Result<Answer>> + Send>>, oneshot::Sender<()>);
 
-/// Serves a client until it leaves or breaks the protocol.
-pub async fn serve(session: Arc<Session>, from: impl AsyncRead + Unpin, to: impl AsyncWrite + Unpin) -> io::Result<()> {
+/// Serves a client until it leaves or breaks the protocol. It has `patience` for the first request.
+pub async fn serve(
+    session: Arc<Session>,
+    patience: Duration,
+    from: impl AsyncRead + Unpin,
+    to: impl AsyncWrite + Unpin,
+) -> io::Result<()> {
     let (outbox, answers) = mpsc::channel(limits::PIPELINE);
     let mut sending = pin!(send(to, answers));
     let received = tokio::select! {
         biased;
         sent = &mut sending => return sent,
-        received = receive(&session, BufReader::new(from), outbox) => received,
+        received = receive(&session, patience, BufReader::new(from), outbox) => received,
     };
     received.and(timeout(LINGER, sending).await.unwrap_or(Ok(())))
 }
 
 async fn receive(
     session: &Arc<Session>,
+    mut patience: Duration,
     mut from: impl AsyncBufRead + Unpin,
     outbox: mpsc::Sender<Due>,
 ) -> io::Result<()> {
-    let mut patience = STALL;
     while !within(patience, from.fill_buf()).await?.is_empty() {
         patience = IDLE;
         let (frame, frame_memory) = read_frame(session, &mut from).await?;

@@ -1,7 +1,8 @@
 //! Serves the broker's streams to Kafka clients. A stream is a topic, and the broker is a cluster of one.
 //!
-//! A `connection` reads frames within a `budget`, `wire` checks and decodes them, and `api` has an answer for each
-//! kind of request. `records` turns batches into what is stored and back, and `group` coordinates consumer groups.
+//! Once `sasl` has let a client in, its `connection` reads frames within a `budget`, `wire` checks and decodes them, and
+//! `api` has an answer for each kind of request. `records` turns batches into what is stored and back, and `group`
+//! coordinates consumer groups.
 
 mod address;
 mod api;
@@ -12,6 +13,7 @@ mod group;
 mod limits;
 mod listener;
 mod records;
+mod sasl;
 mod settings;
 mod wire;
 

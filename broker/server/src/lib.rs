@@ -1,11 +1,12 @@
 //! A durable log broker on one machine.
 //!
 //! [`store`] is the log itself: synchronous, and a function of the [`disk`] and the clock that it is handed.
-//! [`Broker`] puts it behind the native protocol.
+//! [`Broker`] puts it behind the native protocol, and a [`gate`] before that.
 
 mod blocking;
 pub mod disk;
 mod error;
+pub mod gate;
 mod limits;
 mod options;
 mod server;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use stylus_client::frame::Pace;
 use stylus_client::limits::{COMMIT_BYTES, HEADER_BYTES};
 
 /// The producers whose sequence is remembered. The one that has been quiet longest makes room.
@@ -67,3 +68,7 @@ pub const READS_PER_CONNECTION: usize = 2;
 pub const READS: usize = 128;
 /// A peer that stops in the middle of a frame, in either direction, is dropped after this long.
 pub const STALL: Duration = Duration::from_secs(30);
+/// So is one that only trickles, as its frame holds memory meanwhile.
+pub const PACE: Pace = Pace { stall: STALL, least_bytes_per_second: 4 << 10 };
+/// A connection that has asked for nothing in this long, and awaits no answer, is closed. Its client dials again.
+pub const IDLE: Duration = Duration::from_secs(600);

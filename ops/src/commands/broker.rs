@@ -7,11 +7,14 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::FutureExt;
 use stylus_broker::Broker;
+use stylus_client::tls;
 use stylus_kafka_listener::Listener;
 use tokio::net::TcpListener;
 
+use crate::access::Port;
 use crate::connect::Link;
 use crate::console::Console;
+use crate::exit::usage;
 use crate::gateway::Gateway;
 use crate::keys::Keys;
 use crate::monitor::http::{self, Endpoints};
@@ -23,18 +26,26 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Result<()> {
     let mut stop = std::pin::pin!(process::stop_signal()?);
-    let (listener, _announced) = if options.inherit_socket {
-        (inherited().context("standard input is not a listening socket")?, None)
+    let (port, _announced) = if options.inherit_socket {
+        let listener = inherited().context("standard input is not a listening socket")?;
+        (Port { gate: project.access.gate(&[listener.local_addr()?])?, listener }, None)
     } else {
-        let named = project.broker.as_deref().filter(|_| !project.is_on_kafka());
-        let address = options.listen.as_deref().or(named).unwrap_or(connect::DEFAULT_ADDRESS);
-        let listener = listen(address).await?;
-        let announced = project.data.announce(listener.local_addr()?).await?;
-        (listener, Some(announced))
+        let address = options.listen.as_deref().or(named(project)).unwrap_or(connect::DEFAULT_ADDRESS);
+        let port = listen(project, address).await?;
+        let promises_tls =
+            options.listen.is_none() && project.broker.as_ref().is_some_and(|it| it.starts_with(tls::SCHEME));
+        if promises_tls && port.gate.identity.is_none() {
+            return Err(usage("the broker's address begins with tls://, so give --tls-cert and --tls-key"));
+        }
+        let announced = project.data.announce(&port).await?;
+        (port, Some(announced))
     };
-    let kafka = listen_for_kafka(&options.kafka).await?;
-    if let (Some(socket), false) = (&kafka, options.inherit_socket) {
-        tracing::info!("serving Kafka clients on {}", socket.local_addr()?);
+    if let Some(identity) = &port.gate.identity {
+        project.data.vouch_for(identity.certificate())?;
+    }
+    let kafka = listen_for_kafka(project, &options.kafka).await?;
+    if let (Some(port), false) = (&kafka, options.inherit_socket) {
+        tracing::info!("serving Kafka clients on {}", port.listener.local_addr()?);
     }
     let log = Arc::new(OnceLock::<Link>::new());
     let (ready, scraped) = (log.clone(), log.clone());
@@ -42,7 +53,12 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
     let endpoints = endpoints.with_gateway(Gateway::new(project, options.http.http_read_only)?);
     let endpoints = endpoints.with_console(Console::new(project)?);
     let keys = project.pipeline.as_ref().map(|pipeline| Keys::new(pipeline, &project.data.views("broker")));
-    http::serve(&options.http, endpoints.with_keys(keys).with_sources(connect::kafka_sources(project, None)?)).await?;
+    http::serve(
+        &project.access,
+        &options.http,
+        endpoints.with_keys(keys).with_sources(connect::kafka_sources(project, None)?),
+    )
+    .await?;
 
     let broker = tokio::select! {
         broker = open_when_free(project) => broker?,
@@ -57,12 +73,12 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
     }
     log.get_or_init(|| client);
     let serve_kafka = async {
-        let Some(socket) = kafka else { return std::future::pending().await };
-        Listener::new(broker.clone(), options.kafka.kafka_advertise.clone()).serve(socket).await;
+        let Some(Port { listener, gate }) = kafka else { return std::future::pending().await };
+        Listener::new(broker.clone(), options.kafka.kafka_advertise.clone()).behind(gate).serve(listener).await;
     };
     let outcome = tokio::select! {
         () = serve_kafka => Ok(()),
-        () = broker.serve(listener) => Ok(()),
+        () = broker.serve_behind(port.listener, port.gate) => Ok(()),
         () = stop => Ok(()),
         error = broker.failed().then(|error| tokio::time::sleep(LAST_WORDS).map(|()| error)) => Err(error.into()),
     };
@@ -70,22 +86,18 @@ pub(crate) async fn run(project: &Project, options: cli::Broker) -> anyhow::Resu
     outcome
 }
 
-pub(crate) async fn listen(address: &str) -> anyhow::Result<TcpListener> {
-    bind(address, "--listen").await
+pub(crate) async fn listen(project: &Project, address: &str) -> anyhow::Result<Port> {
+    project.access.listen(address, "--listen").await
 }
 
-pub(crate) async fn listen_for_kafka(options: &cli::KafkaListener) -> anyhow::Result<Option<TcpListener>> {
+pub(crate) async fn listen_for_kafka(project: &Project, options: &cli::KafkaListener) -> anyhow::Result<Option<Port>> {
     let Some(address) = &options.kafka else { return Ok(None) };
-    bind(address, "--kafka").await.map(Some)
+    project.access.listen(address, "--kafka").await.map(Some)
 }
 
-async fn bind(address: &str, flag: &str) -> anyhow::Result<TcpListener> {
-    let listener = TcpListener::bind(address).await;
-    let listener = listener.with_context(|| format!("cannot listen on {address} (choose another with {flag})"))?;
-    if !listener.local_addr()?.ip().is_loopback() {
-        tracing::warn!("the broker has no authentication: whoever can reach {address} can read and write the log");
-    }
-    Ok(listener)
+/// The built-in broker that a flag or the file names, as an address to listen on.
+fn named(project: &Project) -> Option<&str> {
+    project.broker.as_deref().filter(|_| !project.is_on_kafka()).map(|it| it.trim_start_matches(tls::SCHEME))
 }
 
 /// Or a Kafka client that came first would have them made with the defaults.
@@ -127,6 +139,7 @@ async fn open_when_free(project: &Project) -> anyhow::Result<Broker> {
 /// they would seem never to start, and would hold up its retention for ever.
 fn is_home(project: &Project, options: &cli::Broker) -> bool {
     let mut sources = project.pipeline.iter().flat_map(|pipeline| &pipeline.file.sources);
-    let is_named = project.broker.is_some() && (options.listen.is_none() || options.listen == project.broker);
+    let is_named =
+        project.broker.is_some() && (options.listen.is_none() || options.listen.as_deref() == named(project));
     !project.is_on_kafka() && (is_named || sources.all(|source| source.spread.is_none()))
 }

@@ -43,7 +43,7 @@ pub(crate) fn run(project: &Project) -> anyhow::Result<()> {
             text += &format!("\noutput {name}\n{}", columns(&output.columns, &output.times));
         }
     }
-    exit::print(&text)
+    exit::print(&stylus::secrets::redact(&text))
 }
 
 fn columns(columns: &[Column], times: &[String]) -> String {

@@ -42,7 +42,7 @@ pub(crate) async fn run(project: &Project, flags: Flags) -> anyhow::Result<()> {
     let log = connect::service(project).await?;
     let has_answered = Arc::new(AtomicBool::new(false));
     let ready = has_answered.clone();
-    http::serve(&flags.http, Endpoints::new(move || ready.load(Ordering::Relaxed))).await?;
+    http::serve(&project.access, &flags.http, Endpoints::new(move || ready.load(Ordering::Relaxed))).await?;
     let serve = async {
         fit::written(project, &log, |name| sources.iter().any(|source| source.name == name)).await?;
         has_answered.store(true, Ordering::Relaxed);

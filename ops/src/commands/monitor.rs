@@ -26,7 +26,7 @@ pub(crate) async fn run(project: &Project, options: cli::Http) -> anyhow::Result
         .with_console(Console::new(project)?)
         .with_sources(connect::kafka_sources(project, None)?)
         .with_keys(pipeline.map(|pipeline| Keys::new(pipeline, &project.data.views("monitor"))));
-    http::serve(&options, endpoints).await?;
+    http::serve(&project.access, &options, endpoints).await?;
     let serve = async {
         connect::register_new_nodes(project, &log).await?;
         has_answered.store(true, Ordering::Relaxed);

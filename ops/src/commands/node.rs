@@ -27,7 +27,8 @@ pub(crate) async fn run(project: &Project, options: cli::Node) -> anyhow::Result
     let shard = project.shard(planned, options.shard, log.clone(), &registry)?;
     let _pulses = crate::monitor::pulse::start(&shard, &log);
     let metrics = shard.metrics.clone();
-    http::serve(&options.http, Endpoints::new(move || metrics.is_running()).with_registry(registry)).await?;
+    http::serve(&project.access, &options.http, Endpoints::new(move || metrics.is_running()).with_registry(registry))
+        .await?;
     let fit = async {
         fit::node(project, &log, planned).await?;
         // The other shards wait for it.

@@ -46,6 +46,7 @@ impl From<Error> for Fault {
             Error::Expired { .. } => StatusCode::GONE,
             Error::PastEnd { .. } => StatusCode::BAD_REQUEST,
             Error::Refused(_) => StatusCode::CONFLICT,
+            Error::Denied(_) => StatusCode::FORBIDDEN,
             Error::Full(_) => StatusCode::INSUFFICIENT_STORAGE,
             Error::Damaged(_) | Error::Lost { .. } => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::SERVICE_UNAVAILABLE,
@@ -66,6 +67,12 @@ impl IntoResponse for Fault {
         let mut response = answer(self.status, JSON, self.body());
         if matches!(self.status.as_u16(), 429 | 503 | 507) {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        if self.status == StatusCode::UNAUTHORIZED {
+            // A browser then asks for the token by itself.
+            let challenge = HeaderValue::from_static("Basic realm=\"Stylus\", charset=\"UTF-8\"");
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }

@@ -1,7 +1,5 @@
 //! What a write's headers say.
 
-use std::net::IpAddr;
-
 use axum::http::{HeaderMap, StatusCode, header};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -23,12 +21,6 @@ impl Headers {
     pub(super) fn read(headers: &HeaderMap) -> Result<Self, Fault> {
         let text =
             |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_lowercase());
-        if text(header::ORIGIN).is_some_and(|origin| !is_own(&origin, &text(header::HOST).unwrap_or_default())) {
-            return Err(Fault::new(
-                StatusCode::FORBIDDEN,
-                "a web page may not write here, and the request has an Origin",
-            ));
-        }
         let unsupported = |message: &str| Fault::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message);
         if !matches!(
             text(header::CONTENT_ENCODING).as_deref(),
@@ -54,26 +46,5 @@ impl Headers {
             _ => return Err(Fault::bad(format!("give one Idempotency-Key, of 1 to {KEY_BYTES} bytes"))),
         };
         Ok(Self { file_name, is_form: kind == FORM, key })
-    }
-}
-
-/// Whether a page at `origin` came from this server. A name does not show that, since its owner can point it here.
-fn is_own(origin: &str, host: &str) -> bool {
-    let name = host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(host, |(name, _)| name);
-    let is_fixed = name == "localhost" || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-    is_fixed && origin.strip_prefix("http://") == Some(host)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_origin_is_ours_only_if_it_is_the_host_and_that_is_no_name() {
-        for host in ["127.0.0.1:9400", "localhost:9400", "[::1]:9400", "[::1]"] {
-            assert!(is_own(&format!("http://{host}"), host), "{host}");
-            assert!(!is_own("null", host) && !is_own("http://localhost:3000", host), "{host}");
-        }
-        assert!(!is_own("http://rebound.example:9400", "rebound.example:9400"));
     }
 }

@@ -12,8 +12,6 @@ pub(super) const HEAD_BYTES: usize = 96 << 10;
 pub(super) const STALL: Duration = Duration::from_secs(10);
 /// What a body must average after that long.
 pub(super) const LEAST_BYTES_PER_SECOND: u64 = 4 << 10;
-/// How long input is thrown away after the last answer, which closing at once could destroy.
-pub(super) const LINGER: Duration = Duration::from_secs(2);
 
 /// A body as it is sent.
 pub(super) const BODY_BYTES: usize = 32 << 20;

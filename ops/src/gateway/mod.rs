@@ -1,11 +1,13 @@
 //! Streams over HTTP: `POST /streams/NAME` and `GET /streams/NAME`, on any log.
 //!
+//! The `server` puts a `guard` before these routes and all others.
 //! A write's `headers` are checked, its `body` is read and turned into records, and the stream's `writer` commits
 //! those with all others that are waiting, and with `receipts` for their idempotency keys.
 
 mod body;
 mod fault;
 mod get;
+mod guard;
 mod headers;
 mod limits;
 mod receipts;

@@ -1,4 +1,4 @@
-//! `/metrics`, `/healthz`, `/readyz`, `/keys` and `/streams`.
+//! The routes of `--http`: metrics, probes, keys, streams and the console.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,10 +11,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 use stylus::metrics::Sheet;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use super::{metrics, shards};
+use crate::access::Access;
 use crate::cli;
 use crate::connect::Link;
 use crate::console::{self, Console};
@@ -120,18 +120,15 @@ impl FromRef<Served> for Arc<Endpoints> {
 }
 
 /// Serves in the background, if an address was given.
-pub(crate) async fn serve(options: &cli::Http, endpoints: Endpoints) -> anyhow::Result<Served> {
+pub(crate) async fn serve(access: &Access, options: &cli::Http, endpoints: Endpoints) -> anyhow::Result<Served> {
     let endpoints = Arc::new(endpoints);
     let served = Served(watch::Sender::new(endpoints.clone()));
     let Some(address) = &options.http else { return Ok(served) };
-    let listener = TcpListener::bind(address).await;
-    let listener = listener.with_context(|| format!("cannot serve HTTP on {address} (choose another with --http)"))?;
-    tracing::info!("serving HTTP on {}", listener.local_addr()?);
+    let port = access.listen(address, "--http").await?;
+    let (address, scheme) = (port.listener.local_addr()?, if port.gate.identity.is_some() { "https" } else { "http" });
+    tracing::info!("serving HTTP on {address}");
     if endpoints.console.is_some() {
-        tracing::info!("the console is at http://{}/", listener.local_addr()?);
-    }
-    if endpoints.gateway.is_some() && !options.http_read_only && !listener.local_addr()?.ip().is_loopback() {
-        tracing::warn!("whoever can reach {address} can read and write the streams; --http-read-only stops the writes");
+        tracing::info!("the console is at {scheme}://{address}/");
     }
     let routes = Router::new().route("/metrics", get(scrape)).route("/readyz", get(ready));
     let routes =
@@ -141,7 +138,7 @@ pub(crate) async fn serve(options: &cli::Http, endpoints: Endpoints) -> anyhow::
         .fold(routes, |routes, path| routes.route(path, get(stream).post(stream)));
     let routes = console::PATHS.iter().fold(routes, |routes, path| routes.route(path, get(page)));
     let routes = routes.route("/healthz", get(async || "ok\n")).with_state(served.clone());
-    tokio::spawn(server::serve(listener, routes));
+    tokio::spawn(server::serve(port, options.http_host.clone(), routes));
     Ok(served)
 }
 

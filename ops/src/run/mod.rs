@@ -21,7 +21,6 @@ use reload::Hangups;
 use rescales::Notices;
 use running::{Running, arguments, begin_new_nodes};
 use supervisor::{Child, Supervisor};
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -45,6 +44,8 @@ pub(crate) async fn run(
 ) -> anyhow::Result<()> {
     let mut signal = std::pin::pin!(process::stop_signal()?);
     let (hangups, first) = (Hangups::new()?, Rc::new(first));
+    // The credentials stay those of the start, as one of them may have been drawn.
+    let open = || Ok(Project { access: first.access.clone(), ..open()? });
     let (project, pipeline) = (first.as_ref(), first.pipeline()?);
     let files = Files::check(project, &options)?;
     project.store()?;
@@ -53,6 +54,7 @@ pub(crate) async fn run(
 
     let registry = prometheus::Registry::new();
     let mut supervisor = Supervisor::new(&pipeline.file.name, Pin::new(pipeline)?, options.drain, &registry)?;
+    supervisor.environment = project.access.environment();
     let (address, announced) = find_or_start_broker(project, &options, &mut supervisor).await?;
     // A drain must end, so it does not wait for ever for a broker that nobody here restarts.
     let log = connect::home(project, &address, (options.drain && announced.is_none()).then_some(connect::PATIENCE))?;
@@ -68,7 +70,7 @@ pub(crate) async fn run(
         address,
         log: log.clone(),
     };
-    let http = http::serve(&options.http, running.endpoints(project, 0)?).await?;
+    let http = http::serve(&project.access, &options.http, running.endpoints(project, 0)?).await?;
     let mut notices = Notices::new(log.clone());
     let early_end = tokio::select! {
         error = running.supervisor.gave_up() => Some(Err(error)),
@@ -160,25 +162,26 @@ async fn find_or_start_broker(
         tracing::info!("using the broker at {address}");
         return Ok((address, None));
     }
-    let listener = match &options.listen {
-        Some(address) => listen(address).await?,
+    let port = match &options.listen {
+        Some(address) => listen(project, address).await?,
         None if !options.drain
-            && let Ok(listener) = TcpListener::bind(connect::DEFAULT_ADDRESS).await =>
+            && let Ok(port) = listen(project, connect::DEFAULT_ADDRESS).await =>
         {
-            listener
+            port
         }
-        None => listen("127.0.0.1:0").await?,
+        None => listen(project, "127.0.0.1:0").await?,
     };
-    let address = listener.local_addr()?;
-    let announced = project.data.announce(address).await?;
+    let address = port.address()?;
+    let announced = project.data.announce(&port).await?;
     let mut arguments = arguments(project, &["broker", "--inherit-socket"]);
     // Tried here, so that a port that is taken is told at once, and port 0 stays the same across restarts.
-    if let Some(kafka) = listen_for_kafka(&options.kafka).await?.map(|socket| socket.local_addr()).transpose()? {
+    if let Some(kafka) = listen_for_kafka(project, &options.kafka).await? {
+        let kafka = kafka.listener.local_addr()?;
         tracing::info!("serving Kafka clients on {kafka}");
         arguments.extend(["--kafka".into(), kafka.to_string().into()]);
         let advertised = options.kafka.kafka_advertise.iter();
         arguments.extend(advertised.flat_map(|address| ["--kafka-advertise".into(), address.to_string().into()]));
     }
-    supervisor.start(Child::Broker(listener.into_std()?), arguments)?;
-    Ok((address.to_string(), Some(announced)))
+    supervisor.start(Child::Broker(port.listener.into_std()?), arguments)?;
+    Ok((address, Some(announced)))
 }

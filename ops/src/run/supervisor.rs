@@ -45,6 +45,8 @@ pub(super) enum Child {
 }
 
 pub(super) struct Supervisor {
+    /// The children's credentials, which must not be among their arguments.
+    pub(super) environment: Vec<(&'static str, OsString)>,
     program: PathBuf,
     may_give_up: bool,
     restarts: IntCounterVec,
@@ -69,6 +71,7 @@ struct Supervised {
     child: Child,
     program: PathBuf,
     arguments: Vec<OsString>,
+    environment: Vec<(&'static str, OsString)>,
     may_give_up: bool,
     restarts: IntCounter,
     down: Arc<AtomicUsize>,
@@ -101,7 +104,7 @@ impl Supervisor {
         registry.register(Box::new(restarts.clone()))?;
         let program = std::env::current_exe().context("cannot find this program's file")?;
         let (pin, (down, broker, nodes)) = (watch::Sender::new(Rc::new(pin)), Default::default());
-        Ok(Self { program, may_give_up, restarts, down, pin, broker, nodes })
+        Ok(Self { environment: Vec::new(), program, may_give_up, restarts, down, pin, broker, nodes })
     }
 
     pub(super) fn start(&mut self, child: Child, arguments: Vec<OsString>) -> anyhow::Result<()> {
@@ -115,6 +118,7 @@ impl Supervisor {
             child,
             program: self.program.clone(),
             arguments,
+            environment: self.environment.clone(),
             may_give_up: self.may_give_up,
             restarts: self.restarts.get_metric_with_label_values(&labels)?,
             down: self.down.clone(),
@@ -232,6 +236,7 @@ impl Supervised {
         };
         tokio::process::Command::new(&self.program)
             .args(&self.arguments)
+            .envs(self.environment.iter().cloned())
             .env(SUPERVISOR_VARIABLE, std::process::id().to_string())
             .env(pin::VARIABLE, pin.path())
             .env_remove("STYLUS_HTTP")

@@ -97,7 +97,8 @@ pub(crate) struct NodeEntry {
 /// What a node runs.
 #[derive(Clone, Debug)]
 pub(crate) enum Logic {
-    Sql(String),
+    /// A query, and the secrets in it.
+    Sql((String, Vec<String>)),
     Code(Box<Code>),
     Sink(SinkEntry),
 }
@@ -220,7 +221,9 @@ fn node(name: String, table: &Table<'_>, folder: &Path, memory_bytes: usize) -> 
     let shared = ["shards", "memory", "retention", "archive", "semantics", "state", "start"];
     table.allow(&[&keys[..], &shared].concat(), &[])?;
     let (logic, place) = match what {
-        Some(sql) if sql.key == "sql" => (Logic::Sql(sql.text()?), sql.text_place()),
+        Some(sql) if sql.key == "sql" => {
+            (Logic::Sql(sql.substitute(sql.written("text in quotes")?)?), sql.text_place())
+        }
         Some(file) if file.key == "sql_file" => {
             let path = folder.join(file.text()?);
             let place = Place::whole(&path).at_line(1);
@@ -283,8 +286,10 @@ pub fn check_broker(address: &str) -> Result<(), String> {
     match (address.strip_prefix(KAFKA_SCHEME), address.split_once("://")) {
         (Some(servers), _) if servers.contains('@') => Err("give Kafka's credentials under [kafka.properties]".into()),
         (Some(servers), _) => servers.split(',').try_for_each(check_address),
+        _ if address.contains('@') => Err("an address holds no credentials; put the token in STYLUS_TOKEN".into()),
+        (None, Some(("tls", address))) => check_address(address),
         (None, Some((scheme, _))) => {
-            Err(format!("there is no `{scheme}://` broker; give HOST:PORT or kafka://HOST:PORT"))
+            Err(format!("there is no `{scheme}://` broker; give HOST:PORT, tls://HOST:PORT or kafka://HOST:PORT"))
         }
         (None, None) => check_address(address),
     }

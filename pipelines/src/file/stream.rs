@@ -8,6 +8,7 @@ use stylus::codec::timestamp::{Spelling, Unit};
 use stylus::confidence::Confidence;
 use stylus::node::{SPLIT_BYTES, SourceTime};
 use stylus::schema::{Column, Kind};
+use stylus_client::access::Token;
 use stylus_client::limits::PARTITIONS;
 use stylus_client::protocol::StreamConfig;
 
@@ -27,6 +28,8 @@ pub struct Source {
     pub spread: Option<Spread>,
     /// How to use those that are Kafka clusters, if not as the pipeline does.
     pub kafka: Option<Kafka>,
+    /// What to show those that are built-in brokers, if not the process's own token. `Some(None)` shows none.
+    pub token: Option<Option<Token>>,
     /// In the file's order.
     pub columns: Vec<Column>,
     /// How its files become records.
@@ -61,8 +64,10 @@ impl Source {
 
     pub(super) fn read(name: &str, on_broker: String, table: &Table<'_>) -> Result<Self, Error> {
         let keys = ["columns", "partitions", "key", "time", "lateness", "idle", "max_ahead", "retention", "archive"];
-        table
-            .allow(&[&keys[..], &format::KEYS, &["broker", "confidence", "kafka", "split", "shared"]].concat(), &[])?;
+        table.allow(
+            &[&keys[..], &format::KEYS, &["broker", "confidence", "kafka", "split", "shared", "token"]].concat(),
+            &[],
+        )?;
         let declared = table.table("columns")?.values().into_iter().map(column).collect::<Result<_, _>>()?;
         let Layout { reading, columns, time: implied_time } = Layout::read(table, declared)?;
         let time = |value: Value<'_>| match named_column(value, &columns)? {
@@ -82,12 +87,14 @@ impl Source {
             owned: false,
         };
         let spread = table.get("broker").map(|value| spread(value, &stored)).transpose()?;
+        let token = table.get("token").map(|value| token(value, spread.as_ref())).transpose()?;
         let copies = spread.as_ref().map_or(1, |spread| spread.brokers.len() as u32);
         Ok(Self {
             name: name.into(),
             stream: StreamConfig { partitions: stored.partitions * copies, ..stored },
             spread,
             kafka: None,
+            token,
             key: table.or("key", None, |value| Ok(Some(named_column(value, &columns)?.name.clone())))?,
             rules: SourceTime {
                 from_append: time.is_none(),
@@ -122,6 +129,15 @@ fn spread(value: Value<'_>, stream: &StreamConfig) -> Result<Spread, Error> {
         return Err(value.error(format!("a stream has at most {PARTITIONS} partitions over all its brokers")));
     }
     Ok(Spread { stream: stream.clone(), brokers })
+}
+
+fn token(value: Value<'_>, spread: Option<&Spread>) -> Result<Option<Token>, Error> {
+    if spread.iter().flat_map(|spread| &spread.brokers).all(|address| address.starts_with(super::KAFKA_SCHEME)) {
+        return Err(value.error("it is for a stream whose `broker` is another Stylus broker"));
+    }
+    let text = Some(value.text()?).filter(|text| !text.is_empty());
+    let token = text.map(|text| text.parse::<Token>().map_err(|why| value.error(why))).transpose()?;
+    Ok(token.inspect(|token| stylus::secrets::hide_token(token.reveal())))
 }
 
 fn confidence(value: Value<'_>) -> Result<Confidence, Error> {

@@ -54,7 +54,7 @@ impl<'a> Table<'a> {
         Self { only: Some(keys), ..self.clone() }
     }
 
-    /// As a JSON object, with its variables replaced.
+    /// As a JSON object, with its variables replaced. Any of them may be a secret.
     pub(super) fn json(&self) -> Result<serde_json::Value, Error> {
         let fields = self.values().into_iter().map(|value| Ok((value.key.to_owned(), value.json()?)));
         fields.collect::<Result<_, _>>().map(serde_json::Value::Object)
@@ -134,7 +134,9 @@ impl<'a> Value<'a> {
     fn json(self) -> Result<serde_json::Value, Error> {
         let unfit = || self.error("JSON cannot hold this number");
         Ok(match self.value.get_ref() {
-            DeValue::String(_) => self.text()?.into(),
+            DeValue::String(text) => {
+                self.table.text.substitute(self.key, text, |_| true).map_err(|why| self.error(why))?.0.into()
+            }
             DeValue::Integer(it) => i64::from_str_radix(it.as_str(), it.radix()).map_err(|_| unfit())?.into(),
             DeValue::Float(_) => serde_json::Number::from_f64(self.number()?).ok_or_else(unfit)?.into(),
             DeValue::Boolean(it) => (*it).into(),
@@ -161,11 +163,17 @@ impl<'a> Value<'a> {
 
     /// The same as `text`, for a string that has a form, which `what` describes.
     pub(super) fn text_like(self, what: &str) -> Result<String, Error> {
-        self.substitute(self.value.get_ref().as_str().ok_or_else(|| self.expected(what))?)
+        Ok(self.substitute(self.written(what)?)?.0)
     }
 
-    pub(super) fn substitute(self, text: &str) -> Result<String, Error> {
-        self.table.text.substitute(self.key, text).map_err(|why| self.error(why))
+    /// A string, as the file has it.
+    pub(super) fn written(self, what: &str) -> Result<&'a str, Error> {
+        self.value.get_ref().as_str().ok_or_else(|| self.expected(what))
+    }
+
+    /// `text` with its variables replaced, and the secrets among their values.
+    pub(super) fn substitute(self, text: &str) -> Result<(String, Vec<String>), Error> {
+        self.table.text.substitute(self.key, text, stylus::secrets::is_secret_name).map_err(|why| self.error(why))
     }
 
     /// The text of the file that it names, which is at `path`.

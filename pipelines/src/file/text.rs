@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::io::Read;
 use std::path::Path;
 
+use stylus::secrets;
 use toml::Spanned;
 use toml::de::DeTable;
 
@@ -102,9 +103,15 @@ impl<'a> Text<'a> {
         self.place.at_line(line_at(self.content.as_bytes(), index))
     }
 
-    /// Replaces `${NAME}` and `${NAME:-default}` in the value of `key`. `$${` stands for `${`.
-    pub(super) fn substitute(&self, key: &str, mut rest: &str) -> Result<String, String> {
-        let (mut out, mut whole) = (String::new(), None);
+    /// Replaces `${NAME}` and `${NAME:-default}` in the value of `key`. `$${` stands for `${`. Also returns the values of
+    /// the variables that are secrets, which are kept out of messages from now on.
+    pub(super) fn substitute(
+        &self,
+        key: &str,
+        mut rest: &str,
+        is_secret: fn(&str) -> bool,
+    ) -> Result<(String, Vec<String>), String> {
+        let (mut out, mut hidden, mut whole) = (String::new(), Vec::new(), None);
         while let Some((before, after)) = rest.split_once("${") {
             out.push_str(before);
             if before.ends_with('$') {
@@ -116,6 +123,10 @@ impl<'a> Text<'a> {
                 after.split_once('}').ok_or("`${` has no closing `}`; write `$${` to mean just that")?;
             let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, it)| (name, Some(it)));
             let mut value = (self.environment)(name).filter(|value| default.is_none() || !value.is_empty());
+            if let Some(value) = value.as_ref().filter(|_| is_secret(name)) {
+                secrets::hide(name, value);
+                hidden.push(value.clone());
+            }
             *self.written.borrow_mut().variables.entry(name.into()).or_default() |=
                 default.is_none() || (value.is_some() && written::is_shaping(key));
             if self.loading.has_stand_ins && value.is_none() && default.is_none() && !written::is_shaping(key) {
@@ -125,7 +136,7 @@ impl<'a> Text<'a> {
             out.push_str(value.as_deref().or(default).ok_or_else(unset)?);
             rest = after;
         }
-        Ok(whole.map_or(out + rest, Into::into))
+        Ok((whole.map_or(out + rest, Into::into), hidden))
     }
 }
 

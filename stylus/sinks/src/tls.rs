@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme, WantsVerifier};
 use stylus::{Error, Result};
@@ -28,11 +27,8 @@ pub(crate) fn provider() -> CryptoProvider {
 pub(crate) fn trusting(ca: &Path) -> Result<ClientConfig> {
     let refuse = |why: &dyn std::fmt::Display| Error::Refused(format!("cannot use {} as `ca`: {why}", ca.display()));
     let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_file_iter(ca).map_err(|cause| refuse(&cause))? {
-        roots.add(certificate.map_err(|cause| refuse(&cause))?).map_err(|cause| refuse(&cause))?;
-    }
-    if roots.is_empty() {
-        return Err(refuse(&"it holds no certificate in PEM"));
+    for certificate in stylus_client::tls::certificates(ca).map_err(|cause| refuse(&cause))? {
+        roots.add(certificate).map_err(|cause| refuse(&cause))?;
     }
     Ok(builder()?.with_root_certificates(roots).with_no_client_auth())
 }

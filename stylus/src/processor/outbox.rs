@@ -102,9 +102,10 @@ impl Outbox {
     pub(crate) fn reject(&mut self, reason: Reason, detail: &str, at: Option<(&PartitionId, Offset)>, record: &str) {
         let mut json = std::mem::take(&mut self.scratch);
         json.clear();
+        let detail = crate::secrets::redact(detail);
         let reject = Reject {
             reason,
-            detail: clip(detail, DETAIL_BYTES),
+            detail: clip(&detail, DETAIL_BYTES),
             stream: at.map_or(&self.stream, |(id, _)| &id.stream),
             partition: at.map(|(id, _)| id.partition),
             offset: at.map(|(_, offset)| offset),

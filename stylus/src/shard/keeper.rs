@@ -197,7 +197,8 @@ impl Owner {
 
     /// The manifest of a checkpoint at `entry`, but for its files.
     fn manifest(&self, entry: Entry) -> Manifest {
-        let (definition, layout) = (self.shard.node.definition.clone(), self.shard.node.layout.clone());
+        let (definition, layout) =
+            (crate::secrets::redact(&self.shard.node.definition).into(), self.shard.node.layout.clone());
         Manifest { log: self.log_id, epoch: self.claim.epoch, entry, definition, layout, files: Vec::new() }
     }
 

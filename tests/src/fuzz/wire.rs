@@ -134,7 +134,8 @@ pub fn frame_seeds() -> Vec<Vec<u8>> {
     ];
     let mut seeds: Vec<_> = answers.iter().map(|answer| write_frame(answer, Bytes::new())).collect();
     seeds.push(requests().iter().flat_map(|request| write_frame(request, body(request))).collect());
-    seeds.push(write_frame(&Request::Hello { beat: Duration::from_secs(1) }, Bytes::new()));
+    seeds
+        .push(write_frame(&Request::Hello { beat: Duration::from_secs(1), token: "token".parse().ok() }, Bytes::new()));
     seeds
 }
 

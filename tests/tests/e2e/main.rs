@@ -45,6 +45,7 @@ mod resets;
 mod retention;
 mod s3;
 mod salvage;
+mod security;
 mod settings;
 mod sinks;
 mod sources;

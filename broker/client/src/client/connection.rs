@@ -13,6 +13,7 @@ use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
 use crate::LogId;
+use crate::access::Token;
 use crate::frame::{self, Frame, Prefix};
 use crate::message::{Request, Response};
 use crate::network::Socket;
@@ -42,8 +43,12 @@ struct Calls {
 
 impl Connection {
     /// Shakes hands. The connection ends when the broker says nothing for `silence`.
-    pub async fn open(mut socket: Box<dyn Socket>, silence: Duration) -> io::Result<(Self, LogId)> {
-        let hello = Frame::new(0, &Request::Hello { beat: silence / BEATS_PER_SILENCE }, Vec::new())?;
+    pub async fn open(
+        mut socket: Box<dyn Socket>,
+        token: Option<Token>,
+        silence: Duration,
+    ) -> io::Result<(Self, LogId)> {
+        let hello = Frame::new(0, &Request::Hello { beat: silence / BEATS_PER_SILENCE, token }, Vec::new())?;
         frame::write(&mut socket, [&hello], silence).await?;
         let log = match read(&mut socket, silence).await? {
             (_, (Response::Hello { log }, _)) => log,

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::connection::{Answer, Connection, describe};
+use crate::access::Token;
 use crate::frame::Frame;
 use crate::message::{Request, Response};
 use crate::network::Network;
@@ -26,6 +27,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 pub struct Link {
     network: Arc<dyn Network>,
     pub address: String,
+    token: Option<Token>,
     patience: Option<Duration>,
     log: OnceLock<LogId>,
     next_id: AtomicU64,
@@ -47,10 +49,11 @@ struct Line {
 }
 
 impl Link {
-    pub fn new(network: Arc<dyn Network>, address: &str, patience: Option<Duration>) -> Self {
+    pub fn new(network: Arc<dyn Network>, address: &str, token: Option<Token>, patience: Option<Duration>) -> Self {
         Self {
             network,
             address: address.to_owned(),
+            token,
             patience: patience.map(|patience| patience.max(LEAST_PATIENCE)),
             log: OnceLock::new(),
             next_id: AtomicU64::new(1),
@@ -87,6 +90,7 @@ impl Link {
                     }
                     sleep(LAST_BACK_OFF).await;
                 }
+                Ok((Response::Error(Error::Denied(why)), _)) => return Err(self.denied(&why)),
                 Ok((Response::Error(error), _)) => return Err(error),
                 Ok(answer) => return Ok(answer),
                 Err(cause) => self.note_trouble(cause),
@@ -128,7 +132,10 @@ impl Link {
                     let open = Some((Arc::new(connection), now));
                     *line = Line { open, next_dial: Some(Instant::now() + FIRST_BACK_OFF), back_off: Duration::ZERO };
                 }
-                Err(error) => self.note_trouble(describe(&error)),
+                Err(error) => match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                    Some(Error::Denied(why)) => return Err(self.denied(why)),
+                    _ => self.note_trouble(describe(&error)),
+                },
             }
         }
     }
@@ -136,7 +143,7 @@ impl Link {
     async fn dial(&self) -> io::Result<(Connection, LogId)> {
         let silence = self.patience.map_or(LONGEST_SILENCE, |patience| patience.min(LONGEST_SILENCE));
         let socket = timeout(silence, self.network.connect(&self.address)).await??;
-        Connection::open(socket, silence).await
+        Connection::open(socket, self.token.clone(), silence).await
     }
 
     fn note_trouble(&self, cause: String) {
@@ -146,6 +153,10 @@ impl Link {
             tracing::warn!("waiting for the broker at {}: {cause}", self.address);
         }
         *trouble = Some(cause);
+    }
+
+    fn denied(&self, why: &str) -> Error {
+        Error::Denied(format!("no access to the broker at {}: {why}", self.address))
     }
 
     fn give_up(&self, perhaps_done: bool) -> Error {

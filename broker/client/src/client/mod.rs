@@ -10,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use self::link::Link;
+use crate::access::Token;
 use crate::batch::stored;
 use crate::message::{Request, Response};
 use crate::network::Network;
@@ -30,7 +31,17 @@ impl Client {
     /// `patience` is how long one call goes on trying while the broker is out of reach or silent; `None` is for ever.
     /// With `None`, a write also outwaits a disk that is full or has failed.
     pub fn new(network: Arc<dyn Network>, address: &str, patience: Option<Duration>) -> Self {
-        Self(Arc::new(Link::new(network, address, patience)))
+        Self::with_token(network, address, None, patience)
+    }
+
+    /// The same, for a broker that may ask for a token.
+    pub fn with_token(
+        network: Arc<dyn Network>,
+        address: &str,
+        token: Option<Token>,
+        patience: Option<Duration>,
+    ) -> Self {
+        Self(Arc::new(Link::new(network, address, token, patience)))
     }
 
     /// The log of the first connection. Should the broker come back with another, calls fail with [`Error::NewLog`].
@@ -38,9 +49,16 @@ impl Client {
         self.0.log_id().await
     }
 
-    /// Makes a stream, or sets the retention of one that exists. Refused if its other settings differ.
+    /// Makes a stream, or with an admin's right sets the retention of one that exists. Refused if its other settings differ.
     pub async fn create(&self, config: StreamConfig) -> Result<StreamInfo, Error> {
+        let retention = config.retention;
         let Response::Stream(stream) = self.ask(Request::Create(config)).await? else { return Err(self.confused()) };
+        if stream.config.retention != retention {
+            tracing::warn!(
+                "{} keeps the retention that it has; only an admin's token changes that",
+                stream.config.name
+            );
+        }
         Ok(stream)
     }
 

@@ -73,6 +73,7 @@ fn described(group: &Group) -> DescribedGroup {
 
 pub async fn delete(call: &Call, request: DeleteGroupsRequest) -> DeleteGroupsResponse {
     let begin = |name: &str| {
+        call.may_delete_offsets()?;
         let has_bookmarks = call.view().bookmarks(name).is_some();
         call.session.coordinator.with(name, |group, _| {
             if !group.members.is_empty() {

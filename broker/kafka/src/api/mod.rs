@@ -1,6 +1,6 @@
 //! From a request to the frame that answers it.
 
-mod cluster;
+pub mod cluster;
 mod configs;
 mod fetch;
 mod groups;
@@ -18,20 +18,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ApiKey, BrokerId};
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 use stylus_broker::Broker;
 use stylus_broker::store::{Admin, Outcome, View, Write};
 use stylus_client::Offset;
+use stylus_client::access::Right;
 use stylus_client::protocol::PartitionId;
 use tokio::sync::Semaphore;
 
 pub use self::produce::produce;
-use crate::Address;
 use crate::budget::{Budgets, Memory};
 use crate::fault::Fault;
 use crate::group::Coordinator;
 use crate::wire::{Checked, Envelope, Parts, invalid};
+use crate::{Address, sasl};
 
 /// The one broker: the leader of every partition, the coordinator of every group and the controller.
 const NODE: BrokerId = BrokerId(0);
@@ -44,6 +46,7 @@ pub struct Session {
     /// Where this client is told to find the broker.
     pub address: Address,
     pub peer: IpAddr,
+    pub right: Right,
 }
 
 /// One request, but for its body.
@@ -73,6 +76,8 @@ pub async fn answer(call: Call, body: Option<Bytes>) -> io::Result<Answer> {
     };
     match call.key() {
         ApiKey::ApiVersions => call.reply(&cluster::versions()),
+        ApiKey::SaslHandshake => call.reply(&sasl::needless_handshake()),
+        ApiKey::SaslAuthenticate => call.reply(&sasl::needless_log_in()),
         ApiKey::DescribeCluster => call.reply(&cluster::describe(&call, &call.decode(body)?)),
         ApiKey::FindCoordinator => call.reply(&cluster::find_coordinator(&call, call.decode(body)?)),
         ApiKey::InitProducerId => call.reply(&produce::init(&call.decode(body)?)),
@@ -130,6 +135,16 @@ impl Call {
         self.session.broker.view()
     }
 
+    /// Whether the client's token lets it do to a topic what needs this right.
+    fn may(&self, needed: Right) -> Result<(), Fault> {
+        self.session.right.allows(needed).map_err(|why| Fault::new(ResponseError::TopicAuthorizationFailed, why))
+    }
+
+    /// Whether it may delete a group's offsets.
+    fn may_delete_offsets(&self) -> Result<(), ResponseError> {
+        self.may(Right::Admin).map_err(|_| ResponseError::GroupAuthorizationFailed)
+    }
+
     fn decode<T: Decodable>(&self, body: Bytes) -> io::Result<T> {
         self.decode_as(body, self.version())
     }
@@ -162,6 +177,9 @@ impl Call {
 
     /// Makes the changes that have no fault yet, or only judges them. Returns a result for each.
     async fn administer(&self, plans: Vec<Result<(&str, Admin), Fault>>, is_rehearsal: bool) -> Vec<Result<(), Fault>> {
+        let needs = |admin: &Admin| if matches!(admin, Admin::Add { .. }) { Right::Write } else { Right::Admin };
+        let plans: Vec<_> =
+            plans.into_iter().map(|plan| plan.and_then(|it| self.may(needs(&it.1)).map(|()| it))).collect();
         let write = |(name, admin): &(&str, Admin)| Write::Admin((*name).to_owned(), admin.clone());
         if is_rehearsal {
             return plans.into_iter().map(|plan| Ok(self.view().rehearse(write(&plan?))?)).collect();

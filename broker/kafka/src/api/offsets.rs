@@ -128,6 +128,7 @@ pub async fn delete(call: &Call, request: OffsetDeleteRequest) -> OffsetDeleteRe
     let mut topics = Vec::new();
     let has_bookmarks = call.view().bookmarks(&request.group_id).is_some();
     let queued = call.session.coordinator.with(&request.group_id, |group, _| {
+        call.may_delete_offsets()?;
         if group.kind.is_empty() && !has_bookmarks {
             return Err(ResponseError::GroupIdNotFound);
         }

@@ -10,6 +10,7 @@ use kafka_protocol::messages::produce_response::{PartitionProduceResponse, Topic
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse, ProduceRequest, ProduceResponse};
 use stylus_broker::store::{Outcome, Write};
 use stylus_client::Offset;
+use stylus_client::access::Right;
 use stylus_client::message::Response;
 use stylus_client::protocol::{Append, PartitionId};
 
@@ -54,7 +55,7 @@ pub async fn produce(call: Call, body: Option<Bytes>) -> io::Result<impl Future<
         _ => call.decode_as([NULL_STRING, &body].concat().into(), FIRST_KNOWN_VERSION)?,
     };
     let acks = request.acks;
-    let (mut response, mut parts) = split(request);
+    let (mut response, mut parts) = split(request, call.may(Right::Write));
     let (mut verdicts, mut queued) = (Vec::new(), Vec::new());
     let may_grow = parts.iter().flatten().any(|append| intake::may_grow(&append.batch));
     let broker = &call.session.broker;
@@ -103,10 +104,10 @@ pub async fn produce(call: Call, body: Option<Bytes>) -> io::Result<impl Future<
 }
 
 /// An answer with a place for each partition, and their batches in the same order.
-fn split(request: ProduceRequest) -> (ProduceResponse, Parts) {
+fn split(request: ProduceRequest, permission: Result<(), Fault>) -> (ProduceResponse, Parts) {
     let refusal = match request.acks {
         _ if request.transactional_id.is_some_and(|id| !id.is_empty()) => Some(Fault::no_transactions()),
-        -1..=1 => None,
+        -1..=1 => permission.err(),
         _ => Some(Fault::new(ResponseError::InvalidRequiredAcks, "acks must be 0, 1 or all")),
     };
     let (mut response, mut parts) = (ProduceResponse::default(), Parts::new());

@@ -82,6 +82,7 @@ pub static APIS: &[Api] = &[
     ),
     api(ApiKey::DescribeGroups, 0..=5, &[TEXTS, Since(3, &FLAG)]),
     api(ApiKey::ListGroups, 0..=5, &[Since(4, &TEXTS), Since(5, &TEXTS)]),
+    api(ApiKey::SaslHandshake, 0..=1, &[Text]),
     api(ApiKey::ApiVersions, 0..=4, &[Since(3, &Text), Since(3, &Text)]),
     api(
         ApiKey::CreateTopics,
@@ -92,6 +93,7 @@ pub static APIS: &[Api] = &[
     api(ApiKey::InitProducerId, 0..=4, &[Text, INT32, Since(3, &Fixed(8 + 2))]),
     api(ApiKey::DescribeConfigs, 1..=4, &[List(&[INT8, Text, TEXTS]), FLAG, Since(3, &FLAG)]),
     api(ApiKey::AlterConfigs, 0..=2, &[List(&[INT8, Text, List(&[Text, Text])]), FLAG]),
+    api(ApiKey::SaslAuthenticate, 0..=2, &[Blob]),
     api(ApiKey::CreatePartitions, 0..=3, &[List(&[Text, INT32, List(&[INT32S])]), INT32, FLAG]),
     api(ApiKey::DeleteGroups, 0..=2, &[TEXTS]),
     api(ApiKey::IncrementalAlterConfigs, 0..=1, &[List(&[INT8, Text, List(&[Text, INT8, Text])]), FLAG]),

@@ -52,7 +52,7 @@ impl Parts {
                 written => IoSlice::advance_slices(&mut left, written),
             }
         }
-        Ok(())
+        to.flush().await
     }
 }
 

@@ -5,13 +5,14 @@ use std::{io, slice};
 
 use bytes::Bytes;
 use stylus_client::Error;
+use stylus_client::access::Right;
 use stylus_client::frame::Frame;
 use stylus_client::message::{Request, Response};
 use stylus_client::protocol::{Append, Commit, PartitionId};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
-use super::Shared;
+use super::{Shared, rights};
 use crate::store::{Outcome, View, Write};
 
 /// A frame on its way out.
@@ -44,6 +45,7 @@ impl Answer {
 #[derive(Clone)]
 pub struct Answerer {
     pub shared: Arc<Shared>,
+    pub right: Right,
     /// This connection's own, so that a client that stops reading holds up no other.
     pub reads: Arc<Semaphore>,
 }
@@ -67,7 +69,7 @@ impl Answerer {
         memory: &Arc<OwnedSemaphorePermit>,
     ) -> impl Future<Output = Option<Answer>> + use<> {
         let submit = |write| self.shared.writer.submit(write, memory.clone());
-        let work = match request {
+        let work = rights::permit(self.right, request, &self.shared.view).map(|request| match request {
             Request::Create(config) => Work::Created(submit(Write::Create(config.clone())), config.name),
             Request::Grow(config) => Work::Created(submit(Write::Grow(config.clone())), config.name),
             Request::Claim { journal, token } => Work::Written(submit(Write::Claim { journal, token })),
@@ -79,8 +81,8 @@ impl Answerer {
             Request::Report(report) => Work::Written(submit(Write::Report(report))),
             Request::Forget(journal) => Work::Written(submit(Write::Forget(journal))),
             other => Work::Read(other),
-        };
-        self.clone().finish(id, work)
+        });
+        self.clone().finish(id, work.unwrap_or_else(Work::Refused))
     }
 
     async fn finish(self, id: u64, work: Work) -> Option<Answer> {

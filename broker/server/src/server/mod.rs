@@ -4,6 +4,7 @@ mod answer;
 mod bells;
 mod connection;
 mod embed;
+mod rights;
 mod writer;
 
 use std::io;
@@ -16,16 +17,14 @@ use stylus_client::network::{Network, Socket};
 use tokio::net::TcpListener;
 use tokio::runtime;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
-use tokio::task::JoinSet;
-use tokio::time::sleep;
 
 use self::writer::Writer;
 use crate::disk::Disk;
+use crate::gate::{self, Gate, Tokens};
 use crate::store::{Store, View};
 use crate::{Error, Options, limits};
 
 const PIPE_BYTES: usize = 256 << 10;
-const ACCEPT_BACK_OFF: Duration = Duration::from_millis(100);
 
 /// A running broker. Clones are the same broker.
 #[derive(Clone)]
@@ -63,38 +62,22 @@ impl Broker {
         Ok(Self(Arc::new(shared)))
     }
 
-    /// Serves the native protocol until the future is dropped, which ends its connections, or the broker is closed.
+    /// Serves the native protocol to all comers.
     pub async fn serve(&self, listener: TcpListener) {
-        let mut connections = JoinSet::new();
-        let mut was_full = false;
-        loop {
-            let accepted = tokio::select! {
-                biased;
-                () = self.0.closed() => return,
-                Some(_) = connections.join_next() => continue,
-                accepted = listener.accept() => accepted,
-            };
-            match accepted {
-                Ok((socket, _)) => {
-                    let seat = self.0.admit();
-                    if let (Err(error), false) = (&seat, was_full) {
-                        tracing::warn!("turning clients away: {error}");
-                    }
-                    was_full = seat.is_err();
-                    if let (Ok(seat), Ok(())) = (seat, socket.set_nodelay(true)) {
-                        let (from, to) = socket.into_split();
-                        connections.spawn(connection::serve(self.0.clone(), from, to, seat));
-                    }
-                }
-                Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
-                    sleep(ACCEPT_BACK_OFF).await;
-                }
-            }
+        self.serve_behind(listener, Gate::default()).await;
+    }
+
+    /// Serves the native protocol until the future is dropped, which ends its connections, or the broker is closed.
+    pub async fn serve_behind(&self, listener: TcpListener, gate: Gate) {
+        let admit = |socket, peer| Ok(connection::attend(self.0.clone(), gate.clone(), socket, peer, self.0.admit()?));
+        tokio::select! {
+            biased;
+            () = self.0.closed() => {}
+            () = gate::accept(listener, "clients", admit) => {}
         }
     }
 
-    /// A network whose every address leads to this broker, within the process. It keeps the broker alive.
+    /// A network whose every address leads to this broker, within the process and with every right. It keeps the broker alive.
     pub fn network(&self) -> Arc<dyn Network> {
         Arc::new(Pipes(self.0.clone()))
     }
@@ -151,7 +134,11 @@ impl Network for Pipes {
         let seat = self.0.admit()?;
         let (near, far) = tokio::io::duplex(PIPE_BYTES);
         let (from, to) = tokio::io::split(far);
-        self.0.runtime.spawn(connection::serve(self.0.clone(), from, to, seat));
+        let shared = self.0.clone();
+        self.0.runtime.spawn(async move {
+            connection::note_end(connection::serve(shared, &Tokens::default(), from, to).await, "this process");
+            drop(seat);
+        });
         Ok(Box::new(near))
     }
 }

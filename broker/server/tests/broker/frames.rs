@@ -27,7 +27,7 @@ impl Raw {
 
     async fn greeted(broker: &Broker) -> Self {
         let mut raw = Self::connect(broker).await;
-        raw.send(&encode(0, &Request::Hello { beat: HOUR }, &[]).await).await;
+        raw.send(&encode(0, &Request::Hello { beat: HOUR, token: None }, &[]).await).await;
         assert!(matches!(raw.receive().await, Some(Ok(Response::Hello { .. }))));
         raw
     }
@@ -148,4 +148,30 @@ async fn a_client_that_stalls_holds_up_no_other() {
     assert_eq!(began.elapsed(), Duration::ZERO);
     sleep(Duration::from_secs(30)).await;
     assert_eq!((deaf.receive().await, halting.receive().await), (None, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_trickles_is_dropped_in_its_hello_or_after_it() {
+    let (broker, _) = in_process(&Memory::new(), Options::default()).await;
+    for (mut raw, limit) in [(Raw::connect(&broker).await, 10), (Raw::greeted(&broker).await, 30)] {
+        let began = Instant::now();
+        raw.send(&prefix(4000, 0)).await;
+        while raw.0.write_all(&[0]).await.is_ok() {
+            sleep(Duration::from_secs(1)).await;
+        }
+        assert!((limit..limit + 4).contains(&began.elapsed().as_secs()), "{:?}", began.elapsed());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_connection_is_closed_and_one_that_awaits_an_answer_is_not() {
+    let (broker, client) = in_process(&Memory::new(), Options::default()).await;
+    let (mut idle, mut polling, began) = (Raw::greeted(&broker).await, Raw::greeted(&broker).await, Instant::now());
+    polling.send(&encode(1, &Request::Fetch(fetch(id("in", 0), 0, HOUR)), &[]).await).await;
+    while idle.receive().await.is_some() {
+        assert!(began.elapsed() < HOUR);
+    }
+    assert_eq!(began.elapsed().as_secs(), 600);
+    while !matches!(polling.receive().await.unwrap(), Ok(Response::Fetched { .. })) {}
+    assert_eq!(client.streams().await.unwrap().len(), 1);
 }

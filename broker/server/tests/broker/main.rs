@@ -1,6 +1,7 @@
 //! The broker's tests, in one binary so that they link once.
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod commits;
 mod damage;
 mod frames;

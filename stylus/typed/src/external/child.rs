@@ -26,6 +26,11 @@ impl Child {
         let (log, to_log) = io::pipe()?;
         let (tell, last_line) = mpsc::channel();
         connect(command.stderr(to_log.try_clone()?), to_log);
+        for (name, value) in std::env::vars_os() {
+            if stylus::secrets::is_withheld(&name.to_string_lossy(), &value.to_string_lossy()) {
+                command.env_remove(name);
+            }
+        }
         // In a group of its own, it hears no Ctrl-C before the shard's last step, and its own children die with it.
         let child = Self { process: command.process_group(0).spawn()?, last_line, is_collected: false };
         thread::Builder::new().spawn(move || tell.send(copy_to_log(log)))?;

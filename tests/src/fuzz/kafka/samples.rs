@@ -215,6 +215,10 @@ pub fn request(key: ApiKey, version: i16) -> Vec<u8> {
             let request = ListGroupsRequest::default().with_states_filter(vec!["Empty".into(); since(4)]);
             encode(version, &request.with_types_filter(vec!["classic".into(); since(5)]))
         }
+        ApiKey::SaslHandshake => encode(version, &SaslHandshakeRequest::default().with_mechanism(name("PLAIN"))),
+        ApiKey::SaslAuthenticate => {
+            encode(version, &SaslAuthenticateRequest::default().with_auth_bytes("\0a\0b".into()))
+        }
         ApiKey::ApiVersions => encode(version, &ApiVersionsRequest::default()),
         ApiKey::CreateTopics => {
             let mut request = create("another", -1, &[("retention.ms", "1000")]);

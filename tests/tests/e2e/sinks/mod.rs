@@ -5,7 +5,7 @@ pub mod database;
 pub mod files;
 mod mistakes;
 mod postgres;
-mod receiver;
+pub mod receiver;
 mod webhook;
 
 use std::path::Path;
