@@ -6,53 +6,53 @@ use stylus::shard::task::{Feed, Frame, Position};
 use stylus::{Offset, Timestamp};
 use stylus_archive::{Archive, File};
 use stylus_client::limits::BATCH_TARGET_BYTES;
+use stylus_pipelines::Pipeline;
 use stylus_pipelines::file::Source;
 use tokio::runtime::Handle;
 
 use super::files::ahead;
 use super::job::{self, Supply};
-use super::plan::partitions_of;
 use crate::exit::usage;
 
 const SECOND_MICROS: i64 = 1_000_000;
 
-/// The archive of each of the source's brokers; none if it has no `archive`.
-fn open(source: &Source) -> stylus::Result<Vec<Archive>> {
-    let _ = source;
-    Ok(Vec::new())
+fn open(pipeline: &Pipeline, source: &Source) -> anyhow::Result<Archive> {
+    let name = &source.name;
+    let found = pipeline.file.archives.iter().find(|archive| archive.of == *name);
+    let found = found.ok_or_else(|| usage(format!("`{name}` has no archive; {}", advice(name))))?;
+    Ok(Archive::open(&found.location)?)
+}
+
+fn advice(name: &str) -> String {
+    format!("give its records with --input {name}=FILE")
 }
 
 /// The files that a backfill of `period` reads, for each of the source's partitions.
-pub(super) async fn supply(source: &Source, period: &Range<Timestamp>) -> anyhow::Result<Supply> {
-    let (name, each, archives) = (&source.name, source.stored().partitions, open(source)?);
+pub(super) async fn supply(pipeline: &Pipeline, source: &Source, period: &Range<Timestamp>) -> anyhow::Result<Supply> {
+    let (name, archive) = (&source.name, open(pipeline, source)?);
     let mut partitions = vec![Vec::new(); source.stream.partitions as usize];
-    for (copy, archive) in archives.iter().enumerate() {
-        for history in archive.list().await? {
-            for (partition, files) in history.partitions() {
-                if partition >= each {
-                    let least = partition + 1;
-                    return Err(usage(format!(
-                        "{archive} has more partitions than `{name}`; give it at least {least}"
-                    )));
-                }
-                for pair in files.windows(2).filter(|pair| pair[0].offsets.end < pair[1].offsets.start) {
-                    let (from, to) = (pair[0].offsets.end, pair[1].offsets.start);
-                    tracing::warn!("{archive} lacks the offsets from {from} up to {to} of partition {partition}");
-                }
-                partitions[(partitions_of(source, copy).start + partition) as usize].extend_from_slice(files);
+    for history in archive.list().await? {
+        for (partition, files) in history.partitions() {
+            let Some(all) = partitions.get_mut(partition as usize) else {
+                let least = partition + 1;
+                return Err(usage(format!("{archive} has more partitions than `{name}`; give it at least {least}")));
+            };
+            for pair in files.windows(2).filter(|pair| pair[0].offsets.end < pair[1].offsets.start) {
+                let (from, to) = (pair[0].offsets.end, pair[1].offsets.start);
+                tracing::warn!("{archive} lacks the offsets from {from} up to {to} of partition {partition}");
             }
+            all.extend_from_slice(files);
         }
     }
     if partitions.iter().all(Vec::is_empty) {
-        let lack = if archives.is_empty() { "no archive" } else { "nothing in its archive" };
-        return Err(usage(format!("`{name}` has {lack}; give its records with --input {name}=FILE")));
+        return Err(usage(format!("`{name}` has nothing in its archive; {}", advice(name))));
     }
     // A watermark that is estimated depends on all that came before.
     let is_all = *period == (Timestamp::MIN..Timestamp::MAX);
     if !is_all && !source.is_table && source.rules.confidence.is_none() {
         partitions.iter_mut().for_each(|files| confine(files, source, period));
     }
-    Ok(Supply::Archive(archives.iter().map(Archive::to_string).collect(), partitions))
+    Ok(Supply::Archive(archive.to_string(), partitions))
 }
 
 /// Drops the files of a partition that can change no result. Records before the period make none in it late. Those
@@ -72,15 +72,14 @@ fn confine(files: &mut Vec<File>, source: &Source, period: &Range<Timestamp>) {
 
 /// The frames of one partition after `position`, where `within` is an offset, read about `ahead_bytes` early.
 pub(super) fn feed(
+    pipeline: &Pipeline,
     source: &Source,
     partition: u32,
     files: Vec<File>,
     position: Position,
     ahead_bytes: usize,
 ) -> anyhow::Result<Feed> {
-    let archive = open(source)?.into_iter().nth((partition / source.stored().partitions) as usize);
-    let archive = archive.ok_or_else(|| usage(format!("`{}` no longer has an archive", source.name)))?;
-    let runtime = Handle::current();
+    let (archive, runtime) = (open(pipeline, source)?, Handle::current());
     ahead(ahead_bytes / BATCH_TARGET_BYTES, move |send| {
         let mut before: u64 = files.iter().take(position.file).map(|file| file.bytes).sum();
         let mut next = Offset(position.within);

@@ -39,8 +39,8 @@ pub(super) struct Job {
 pub(super) enum Supply {
     /// The files for each of the source's brokers.
     Files(Vec<Vec<Stamp>>),
-    /// Where its archives are, and the files for each partition.
-    Archive(Vec<String>, Vec<Vec<File>>),
+    /// Where its archive is, and the files for each partition.
+    Archive(String, Vec<Vec<File>>),
 }
 
 /// A file, as it was when it was first seen.
@@ -64,7 +64,7 @@ impl Job {
         let files: Vec<_> = (self.supplies.values())
             .map(|supply| match supply {
                 Supply::Files(copies) => (Some(copies), None),
-                Supply::Archive(places, _) => (None, Some(places)),
+                Supply::Archive(place, _) => (None, Some(place)),
             })
             .collect();
         Ok(xxh3_64(&FORMAT.encode(&(files, self.from, self.to, self.definition))?))

@@ -132,7 +132,7 @@ async fn supplies(
             Some(copies) => Supply::Files(copies),
             None => {
                 let period = options.from.unwrap_or(Timestamp::MIN)..options.to.unwrap_or(Timestamp::MAX);
-                archive::supply(source, &period).await?
+                archive::supply(project.pipeline()?, source, &period).await?
             }
         };
         supplies.insert(name.clone(), supply);

@@ -45,7 +45,7 @@ pub fn query(project: &Project, sql: &str) -> Vec<Value> {
 }
 
 /// The files of the archive in `history`.
-fn files(project: &Project) -> Vec<PathBuf> {
+pub fn files(project: &Project) -> Vec<PathBuf> {
     let inside = |folder: PathBuf| project.list(&folder.to_string_lossy());
     project.list("history").into_iter().flat_map(inside).flat_map(inside).collect()
 }

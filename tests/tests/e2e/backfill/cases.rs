@@ -56,6 +56,11 @@ impl Case {
     }
 
     fn after(live: &str, project: Project, inputs: &str, streams: &str) -> Self {
+        let file = project.read("pipeline.toml");
+        for source in file.lines().filter_map(|line| line.strip_prefix("[streams.")?.strip_suffix(']')) {
+            let header = format!("[streams.{source}]\n");
+            project.edit(&header, &format!("{header}archive = \"history/{source}\"\n"));
+        }
         let streams = streams.split_whitespace().map(String::from).collect();
         let mut case = Self { project, inputs: inputs.into(), streams, expected: Vec::new() };
         case.project.run(&format!("{live} {}", case.outputs("live")));
@@ -92,6 +97,14 @@ impl Case {
     /// The backfill of the whole pipeline.
     pub fn backfill(&self, flags: &str) -> String {
         format!("backfill {} {} {flags}", self.inputs, self.outputs("backfill"))
+    }
+
+    /// The same over the archives that the live run wrote. Tables have none.
+    pub fn backfill_from_archives(&self, flags: &str) -> String {
+        let file = self.project.read("pipeline.toml");
+        let is_table = |input: &&str| input.split_once('=').is_some_and(|(it, _)| file.contains(&format!("[tables.{it}]")));
+        let tables: String = self.inputs.split(' ').filter(is_table).map(|it| format!(" --input {it}")).collect();
+        format!("backfill{tables} {} {flags}", self.outputs("backfill"))
     }
 
     /// Asserts that the last backfill gave what the live run did, and removes that.

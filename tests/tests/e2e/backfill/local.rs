@@ -1,5 +1,7 @@
 //! The local engine.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use super::cases::{self, Case};
@@ -13,6 +15,8 @@ use crate::support::rows::{self, assert_mentions, assert_same};
 /// With the least memory a step is small, so that there are many.
 fn check(case: &Case) {
     ["", "--shards 3 --memory 64MiB", "--shards 1 --memory 32MiB"].into_iter().for_each(|flags| case.check(flags));
+    case.project.run(&case.backfill_from_archives("--memory 64MiB"));
+    case.assert_as_live();
 }
 
 #[test]
@@ -78,6 +82,27 @@ fn a_period_has_the_windows_and_the_late_records_that_it_had_live() {
     let ids: Vec<Value> = all.iter().filter(|it| is_inside(it) && it.n > 50).map(|it| json!({ "id": it.id })).collect();
     assert_same(&rows::parse(&project.run(&format!("backfill ids {flags}")).stdout), &ids);
     assert!(project.list(".stylus/broker").is_empty(), "it opened the log");
+}
+
+#[test]
+fn a_period_of_an_archive_reads_only_the_files_that_can_matter() {
+    let project = Project::new(&windowed(2, 1));
+    project.edit("[streams.events]\n", "[streams.events]\narchive = \"history\"\n");
+    let (all, period) = (events::disordered(3, 20_000), START + 600..START + 1_200);
+    // Each run closes its files.
+    for (index, part) in all.chunks(4_000).enumerate() {
+        project.write(&format!("{index}.jsonl"), events::lines(part));
+        project.run(&format!("run --drain --input events={index}.jsonl"));
+    }
+    let backfill = format!("backfill totals --from {} --to {}", time(period.start), time(period.end));
+    let expected = Model::new(2).feed_where(&all, |event| period.contains(&event.seconds)).totals();
+    assert_same(&rows::parse(&project.run(&backfill).stdout), &expected);
+
+    let is_last = |file: &&PathBuf| file.to_string_lossy().contains("_000000008000_000000010000_");
+    let files = crate::archive::files(&project);
+    assert_eq!(files.iter().filter(is_last).map(|file| std::fs::write(file, "damaged").unwrap()).count(), 2);
+    assert_same(&rows::parse(&project.run(&backfill).stdout), &expected);
+    assert_mentions(&project.exits(1, "backfill totals").log, &["_000000008000_000000010000_"]);
 }
 
 #[test]

@@ -49,7 +49,9 @@ fn sql_rust_and_python_give_what_they_gave_live_though_a_task_is_killed() {
 #[test]
 #[ignore = "needs Spark: make test-spark"]
 fn trending_gives_what_it_gave_live() {
-    check(&cases::trending(false));
+    let case = cases::trending(false);
+    assert_exit(0, submit(&case.project, &case.backfill_from_archives(CLUSTER)));
+    case.assert_as_live();
 }
 
 #[test]
