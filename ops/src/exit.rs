@@ -3,7 +3,6 @@
 use std::io::Write;
 use std::{fmt, io};
 
-use stylus::secrets::redact;
 use stylus_client::Error::{Denied, Refused};
 
 /// The status of a process that would fail in the same way if it were started again.

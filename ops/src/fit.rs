@@ -62,7 +62,7 @@ pub(crate) async fn watch_partitions(project: &Project, home: &Link, planned: &P
 }
 
 /// Checks the streams whose names are wanted, and adds no partitions: the nodes that run would not read them.
-async fn named(project: &Project, log: &Link, is_wanted: impl Fn(&str) -> bool) -> anyhow::Result<()> {
+pub(crate) async fn named(project: &Project, log: &Link, is_wanted: impl Fn(&str) -> bool) -> anyhow::Result<()> {
     let Some((Source { name, stream, .. }, found)) = narrower(project, log, is_wanted).await?.pop() else {
         return Ok(());
     };

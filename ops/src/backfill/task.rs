@@ -119,7 +119,14 @@ impl<'a> Worker<'a> {
                 Content::Files(source, copy) => Files::new(job, source, *copy).feed(position, budget.fetch_bytes())?,
                 Content::Archive(source, partition) => {
                     let files = job.archived(source, *partition).to_vec();
-                    archive::feed(self.plan.pipeline, source, *partition, files, position, budget.fetch_bytes() / lanes.len())?
+                    archive::feed(
+                        self.plan.pipeline,
+                        source,
+                        *partition,
+                        files,
+                        position,
+                        budget.fetch_bytes() / lanes.len(),
+                    )?
                 }
                 Content::Spool(spool) => spool.feed(&self.points.folder, position, job.clock)?,
             };

@@ -24,7 +24,11 @@ pub(super) struct Changes {
 
 impl Changes {
     /// `of_node` gives the pipeline that a node runs by, which is newer than `old` after a rescale.
-    pub(super) fn between<'a>(old: &Pipeline, of_node: impl Fn(&str) -> Option<&'a Pipeline>, new: &Pipeline) -> anyhow::Result<Self> {
+    pub(super) fn between<'a>(
+        old: &Pipeline,
+        of_node: impl Fn(&str) -> Option<&'a Pipeline>,
+        new: &Pipeline,
+    ) -> anyhow::Result<Self> {
         let (before, after) = (&old.file.written.settings, &new.file.written.settings);
         if let Some(key) = FIXED.iter().find(|&key| before[key] != after[key]) {
             return Err(usage(format!("`{key}` has changed, and for that `stylus run` must be started again")));

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use super::Logic;
 use super::table::{Table, Value};
-use super::{Logic, text};
 
 /// It holds no value from the environment, no default of a variable, and no argument, parameter or header.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,10 +16,10 @@ pub struct Outline {
 
 /// The outline of a node that has been read from `table`.
 pub(super) fn read(logic: &Logic, table: &Table<'_>, folder: &Path) -> Outline {
-    let written = |key: &str| table.get(key).map(|value| without_defaults(value.written()));
+    let written = |key: &str| table.get(key).map(shown);
     let (kind, text) = match logic {
         Logic::Sql(_) => {
-            let file = || text::read(&folder.join(table.get("sql_file")?.text().ok()?)).ok();
+            let file = || table.get("sql_file").and_then(|it| it.read(&folder.join(it.text().ok()?)).ok());
             ("sql", written("sql").or_else(|| file().as_deref().map(without_defaults)))
         }
         Logic::Sink(entry) => ("sink", Some(variable_sink(table).unwrap_or_else(|| entry.sink.to_string()))),
@@ -30,16 +30,21 @@ pub(super) fn read(logic: &Logic, table: &Table<'_>, folder: &Path) -> Outline {
     Outline { kind, text: text.unwrap_or_default().trim().into() }
 }
 
+/// A string with its variables left in; nothing for any other value.
+fn shown(value: Value<'_>) -> String {
+    without_defaults(value.written("text").unwrap_or_default())
+}
+
 fn program(command: Value<'_>) -> Option<String> {
     let words = command.items();
-    Some(without_defaults(words.first()?.written()) + if words.len() > 1 { " …" } else { "" })
+    Some(shown(*words.first()?) + if words.len() > 1 { " …" } else { "" })
 }
 
 /// A sink describes itself with no secret, but with its variables replaced. So one that has any is told by their names.
 fn variable_sink(node: &Table<'_>) -> Option<String> {
     let sink = node.table("sink").ok()?;
-    let shown = sink.values().into_iter().filter(|value| !value.is_table());
-    let written: String = shown.flat_map(Value::items).map(|value| without_defaults(value.written())).collect();
+    let plain = sink.values().into_iter().filter(|value| !value.is_table());
+    let written: String = plain.flat_map(Value::items).map(shown).collect();
     let names = written.split("${").skip(1).filter_map(|rest| Some(format!("${{{}}}", rest.split_once('}')?.0)));
     let names: Vec<_> = names.collect();
     let kinds = [("files", "files"), ("postgres", "a table in PostgreSQL"), ("webhook", "a webhook")];

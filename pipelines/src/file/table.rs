@@ -156,11 +156,6 @@ impl<'a> Value<'a> {
         self.text_like("text in quotes")
     }
 
-    /// A string with its variables left in; nothing for any other value.
-    pub(super) fn written(self) -> &'a str {
-        self.value.get_ref().as_str().unwrap_or_default()
-    }
-
     /// The same as `text`, for a string that has a form, which `what` describes.
     pub(super) fn text_like(self, what: &str) -> Result<String, Error> {
         Ok(self.substitute(self.written(what)?)?.0)

@@ -28,6 +28,7 @@ mod idle;
 mod init;
 mod kafka;
 mod keys;
+mod manual;
 mod memory;
 mod metrics;
 mod mistakes;

@@ -26,7 +26,7 @@ The workloads with peers are window-sum, window-sum-10m, nexmark-q0, -q1, -q2, -
 trending. streams runs only the two sums, nexmark-q2 and log-merge; flink-lean only trending, at up to its default size.
 python-count compares a node in Python with Quix Streams, in at most 2 runs of 1000000 events.
 broker compares our broker with Kafka, whatever --peers says. Those of Stylus alone are latency, idle, scaling,
-open-join, hop-overlap, recovery, backfill, failover and remote-append.
+open-join, hop-overlap, recovery, backfill, on-kafka, failover and remote-append.
 With none named, all of them run, which needs about 20 GB of disk and 16 of memory.
 ";
 

@@ -102,7 +102,8 @@ impl Case {
     /// The same over the archives that the live run wrote. Tables have none.
     pub fn backfill_from_archives(&self, flags: &str) -> String {
         let file = self.project.read("pipeline.toml");
-        let is_table = |input: &&str| input.split_once('=').is_some_and(|(it, _)| file.contains(&format!("[tables.{it}]")));
+        let is_table =
+            |input: &&str| input.split_once('=').is_some_and(|(it, _)| file.contains(&format!("[tables.{it}]")));
         let tables: String = self.inputs.split(' ').filter(is_table).map(|it| format!(" --input {it}")).collect();
         format!("backfill{tables} {} {flags}", self.outputs("backfill"))
     }

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use stylus_tests::wait;
 
 use super::cases::{SCRIPT, SCRIPTED};
-use crate::support::terminal::terminal;
 use crate::support::events::{self, Event};
 use crate::support::model::Model;
 use crate::support::pipeline::{source, windowed};
 use crate::support::project::{Project, assert_exit};
 use crate::support::rows::{self, assert_mentions, assert_same};
+use crate::support::terminal::terminal;
 
 const PYTHON: &str = "\n[nodes.it]\npython = \"it.py\"\ninputs = [\"events\"]\n";
 const BACKFILL: &str = "backfill it --input events=events.jsonl";

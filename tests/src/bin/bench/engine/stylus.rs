@@ -45,6 +45,11 @@ impl Stylus {
     pub fn drain(&self, folder: &Path) -> Result<Usage> {
         crate::remove(&folder.join(DATA))?;
         copy(&folder.join(LOADED), &folder.join(DATA))?;
+        self.drain_in_place(folder)
+    }
+
+    /// The same, on the log that is there.
+    pub fn drain_in_place(&self, folder: &Path) -> Result<Usage> {
         Ok(usage::measure(&mut self.command(folder, DATA, &["run", "--drain"]), folder)?.0)
     }
 

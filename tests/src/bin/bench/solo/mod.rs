@@ -5,6 +5,7 @@ mod broker;
 mod hop_overlap;
 mod idle;
 mod latency;
+mod on_kafka;
 mod open_join;
 mod python_count;
 mod recovery;
@@ -35,6 +36,7 @@ pub const ALL: &[Solo] = &[
     remote_append::SOLO,
     python_count::SOLO,
     backfill::SOLO,
+    on_kafka::SOLO,
 ];
 
 /// 2025-01-01T00:00:00Z.
