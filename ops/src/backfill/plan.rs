@@ -192,10 +192,5 @@ fn rounds(node: &Node) -> u8 {
 }
 
 fn writes(node: &Node, shard: u32, round: u8) -> Vec<Spool> {
-    let mut partitions = vec![PartitionId::new(node.rejects().name, shard)];
-    for output in node.outputs.iter().filter(|output| output.round.is_none_or(|its| its > round)) {
-        let each = output.stream.partitions / node.shards;
-        partitions.extend((shard * each..(shard + 1) * each).map(|it| PartitionId::new(&output.stream.name, it)));
-    }
-    partitions.into_iter().map(|of| Spool { of, round }).collect()
+    stylus::shard::task::writes(node, shard, round).into_iter().map(|of| Spool { of, round }).collect()
 }

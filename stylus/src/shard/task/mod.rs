@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use stylus_client::batch::Batch;
-use stylus_client::protocol::Append;
+use stylus_client::protocol::{Append, PartitionId};
 use tokio::runtime::Handle;
 
 use self::cutter::{Cutter, Phase, Reached};
@@ -192,6 +192,20 @@ impl Running {
         fs::create_dir_all(to).map_err(failed("make the folder", to))?;
         Ok(Point { entry: self.engine.last().clone(), lanes: self.reached.clone() })
     }
+}
+
+/// The partitions that the task for one `round` of a `shard` may write.
+pub fn writes(node: &Node, shard: u32, round: u8) -> Vec<PartitionId> {
+    let mut partitions = vec![PartitionId::new(node.rejects().name, shard)];
+    for output in &node.outputs {
+        let id = |partition: u32| PartitionId::new(&output.stream.name, partition);
+        match output.round {
+            None => partitions.push(id(shard)),
+            Some(its) if its > round => partitions.extend((0..node.shards).map(|to| id(node.route(shard, to)))),
+            Some(_) => {}
+        }
+    }
+    partitions
 }
 
 /// Makes `to` a copy of the saved state. Tables never change, so they are shared.

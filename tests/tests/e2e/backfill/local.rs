@@ -106,6 +106,16 @@ fn a_period_of_an_archive_reads_only_the_files_that_can_matter() {
 }
 
 #[test]
+fn shards_send_each_other_rows_by_the_routes_that_live_ones_use() {
+    let (project, all) = (Project::new(&windowed(3, 1)), events::disordered(5, 600));
+    project.write("events.jsonl", events::lines(&all));
+    for shards in [2, 3, 4] {
+        let finished = project.run(&format!("backfill totals --input events=events.jsonl --shards {shards}"));
+        assert_same(&rows::parse(&finished.stdout), &Model::of(3, &all).totals());
+    }
+}
+
+#[test]
 fn several_files_are_one_stream_and_an_empty_one_gives_nothing() {
     let (project, all) = (Project::new(&windowed(3, 1)), events::disordered(4, 3_001));
     std::fs::create_dir(project.path("logs")).unwrap();
