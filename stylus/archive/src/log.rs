@@ -84,6 +84,10 @@ impl Log for Archived {
         self.log.create_journal(stream).await
     }
 
+    async fn grow(&self, stream: StreamConfig) -> Result<StreamInfo, Error> {
+        self.log.grow(stream).await
+    }
+
     async fn stream(&self, name: &str) -> Result<StreamInfo, Error> {
         self.log.stream(name).await
     }

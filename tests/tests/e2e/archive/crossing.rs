@@ -64,6 +64,15 @@ fn a_node_that_reads_archived_results_gives_what_its_live_twin_gave() {
     assert_eq!(places, [4_000, 4_001, 4_002]);
 }
 
+#[test]
+fn a_node_that_reads_an_archived_stream_can_be_rescaled() {
+    let (project, events) = (Project::new(&(archived(2, "") + &node("copy", 1, ALL))), events::disordered(16, 400));
+    project.drain(&events[..200]);
+    project.edit("shards = 1", "shards = 2");
+    project.drain(&events[200..]);
+    assert_same(&project.consume("copy"), &events::rows(&events));
+}
+
 /// Makes five parts of 100 events, of which the log has the last two, and returns the time before each.
 fn five_parts(project: &Project, events: &[Event]) -> [String; 5] {
     std::array::from_fn(|part| {
