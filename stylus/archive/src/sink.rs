@@ -5,8 +5,8 @@ use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use stylus::Result;
 use stylus::checkpoint::Location;
+use stylus::{Error, Result};
 use stylus_client::batch::Batch;
 use stylus_sinks::files::{Draft, Staging};
 use stylus_sinks::{Context, Destination, Records, Rejects, Resume, Sink, Step};
@@ -30,6 +30,8 @@ pub struct Archiver {
 struct Writer {
     settings: Archiver,
     context: Context,
+    /// By stream.
+    generations: BTreeMap<String, Generation>,
     staging: Staging,
     /// By partition.
     open: BTreeMap<u32, Encoder<Draft>>,
@@ -46,17 +48,28 @@ impl fmt::Display for Archiver {
 #[async_trait]
 impl Sink for Archiver {
     async fn open(&self, context: &Context, prepared: Option<&[u8]>) -> Result<(Box<dyn Destination>, Resume)> {
+        let mut generations = BTreeMap::new();
+        for input in &context.shard.node.inputs {
+            let stream = &input.stream;
+            // The context has the numbers of sources only.
+            let number = match stream.owned {
+                true => context.shard.log.stream(&stream.name).await?.number,
+                false => context.stream_numbers.get(&stream.name).copied(),
+            };
+            generations.insert(stream.name.clone(), Generation::of(context.log, &stream.name, number));
+        }
         let (staging, resume) = Staging::open(&self.location, context, prepared).await?;
         let (settings, context) = (self.clone(), context.clone());
-        Ok((Box::new(Writer { settings, context, staging, open: BTreeMap::new(), files: 0 }), resume))
+        Ok((Box::new(Writer { settings, context, generations, staging, open: BTreeMap::new(), files: 0 }), resume))
     }
 }
 
 impl Writer {
     fn begin(&mut self, Records { input, of, .. }: &Records<'_>, first: Batch) -> Result<Encoder<Draft>> {
         let layout = Layout { columns: input.columns.clone(), time: input.times.first().cloned() };
-        let generation =
-            Generation::of(self.context.log, &of.stream, self.context.stream_numbers.get(&of.stream).copied());
+        let Some(&generation) = self.generations.get(&of.stream) else {
+            return Err(Error::Refused(format!("{of} is not an input of the archive's writer; please report this")));
+        };
         self.files += 1;
         Encoder::new(&layout, generation, of.partition, first, self.staging.draft()?)
     }

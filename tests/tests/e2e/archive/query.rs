@@ -42,6 +42,22 @@ fn a_stream_is_its_whole_history_with_each_record_once() {
 }
 
 #[test]
+fn archived_results_are_read_once_through_rescales() {
+    let copy = node("copy", 1, "SELECT * FROM events") + "archive = \"history\"\n";
+    let (project, events) = (Project::new(&(source(2) + &copy)), events::disordered(24, 600));
+    let all = "SELECT * FROM copy";
+    project.drain(&events[..200]);
+    assert_same(&query(&project, all), &events::rows(&events[..200]));
+    project.edit("shards = 1", "shards = 2");
+    project.drain(&events[200..400]);
+    project.edit("shards = 2", "shards = 1");
+    project.drain(&events[400..]);
+    assert_same(&query(&project, all), &events::rows(&events));
+    lose_log(&project);
+    assert_same(&query(&project, all), &events::rows(&events));
+}
+
+#[test]
 fn a_condition_on_time_leaves_other_files_unread() {
     let project = Project::new(&(source(1) + "archive = \"history\"\n"));
     project.drain(&[Event::new(0, 0, "old", 1)]);
