@@ -42,6 +42,7 @@ use crate::cli::{self, Binding};
 use crate::data::Data;
 use crate::monitor::table::count;
 use crate::project::Project;
+use crate::transfer::print::unless_closed;
 
 const LOCK: &str = "lock";
 const JOB: &str = "job";
@@ -185,8 +186,12 @@ fn compute(
     let write = || {
         results::tell_of_rejects(&plan, folder, &delivered)?;
         for file in files {
-            let records = count(results::write(&plan, folder, &file.stream, &file.to)?, "record");
-            tracing::info!("wrote {records} of {} to {}", file.name, file.to.display());
+            match results::write(&plan, folder, &file.stream, &file.to) {
+                Ok(records) => {
+                    tracing::info!("wrote {} of {} to {}", count(records, "record"), file.name, file.to.display());
+                }
+                Err(error) => unless_closed(error)?,
+            }
         }
         let stage = |(index, into): (usize, &results::Delivery<_>)| {
             let path = results::staged(folder, job.identity()?, index);

@@ -107,3 +107,19 @@ fn results_go_into_a_stream_once_however_often_it_is_run() {
     assert_mentions(&project.run(backfill).log, &["appended 0 new records"]);
     assert_same(&project.consume("history"), &events::rows(&all));
 }
+
+/// `events`, with an archive, and its `copy`.
+fn archived(more: &str) -> Project {
+    Project::new(&(source(1) + "archive = \"history\"\n" + more + &node("copy", 1, "SELECT * FROM events")))
+}
+
+#[test]
+fn a_reader_that_has_had_enough_leaves_no_job_to_resume() {
+    let (project, all) = (archived(""), events::disordered(6, 200));
+    project.drain(&all[..100]);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert!(project.command("backfill copy").stdout(writer).status().unwrap().success());
+    project.drain(&all[100..]);
+    assert_same(&rows::parse(&project.run("backfill copy").stdout), &events::rows(&all));
+}
