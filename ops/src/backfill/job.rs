@@ -35,7 +35,7 @@ pub(super) struct Job {
 }
 
 /// Where a source's records come from.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Supply {
     /// The files for each of the source's brokers.
     Files(Vec<Vec<Stamp>>),

@@ -124,6 +124,9 @@ pub(crate) async fn run(project: &Project, options: Options, registry: &Registry
         }
         Some((job, Phase::Appended)) if is_same(&job) => {
             tracing::info!("an earlier run has appended these results; see {}", folder.display());
+            if job.supplies != request.job.supplies {
+                tracing::warn!("what has been archived since that run is not appended; name its period with --from");
+            }
             if request.files.is_empty() {
                 return Ok(());
             }
@@ -132,6 +135,9 @@ pub(crate) async fn run(project: &Project, options: Options, registry: &Registry
         }
         Some((job, Phase::Computing)) if is_same(&job) && has_shards(&job) && job.program == request.job.program => {
             tracing::info!("resuming the backfill in {}", folder.display());
+            if job.supplies != request.job.supplies {
+                tracing::warn!("what has been archived since it began is left out; remove that folder to start over");
+            }
             request.job = job;
         }
         earlier => {

@@ -123,3 +123,24 @@ fn a_reader_that_has_had_enough_leaves_no_job_to_resume() {
     project.drain(&all[100..]);
     assert_same(&rows::parse(&project.run("backfill copy").stdout), &events::rows(&all));
 }
+
+#[test]
+fn a_later_run_says_that_it_leaves_out_what_has_been_archived_since() {
+    let (project, all) = (archived("\n[streams.kept]\ncolumns = { name = \"text\" }\n"), events::disordered(7, 200));
+    let (into, to_file) = ("backfill copy --into copy=kept", "backfill copy --output copy=out.jsonl");
+    project.drain(&all[..100]);
+    project.run(into);
+    assert!(!project.run(into).log.contains("archived since"));
+    // This is in the way of its file, so it fails at the very end.
+    std::fs::create_dir(project.path(".out.jsonl.part")).unwrap();
+    project.exits(1, to_file);
+    project.lose(".out.jsonl.part");
+    project.drain(&all[100..]);
+
+    assert_mentions(&project.run(into).log, &["archived since that run is not appended"]);
+    assert_same(&project.consume("kept"), &events::rows(&all[..100]));
+    assert_mentions(&project.run(to_file).log, &["archived since it began is left out"]);
+    assert_same(&rows::parse(&project.read("out.jsonl")), &events::rows(&all[..100]));
+    project.run(to_file);
+    assert_same(&rows::parse(&project.read("out.jsonl")), &events::rows(&all));
+}
