@@ -35,7 +35,7 @@ pub(super) async fn run(project: &Project, name: &str, to: Point, is_agreed: boo
             return Err(usage(format!("node `{name}` has taken no step since then, so there is nothing to rewind")));
         };
         let place = match to {
-            Point::Start => "empty state and the oldest input that the log has".into(),
+            Point::Start => "empty state and the oldest input that the log or an archive has".into(),
             _ => format!("its state and position before {since}"),
         };
         let results = count(rewind.results, "result");
