@@ -13,8 +13,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::tls;
 
-const FORM: &str = "give a URL such as postgres://USER:PASSWORD@HOST:5432/DATABASE, with any `@` in the user or the \
-                    password written as %40. After `?` it may have sslmode, sslrootcert, host, port, user, password, \
+const FORM: &str = "give a URL such as postgres://USER:PASSWORD@HOST:5432/DATABASE, with any `@` or `?` in a value \
+                    written as %40 or %3F. After `?` it may have sslmode, sslrootcert, host, port, user, password, \
                     dbname, options, application_name, connect_timeout and channel_binding";
 
 /// A PostgreSQL server and a database on it.
@@ -49,6 +49,10 @@ impl Server {
             return Err(FORM.into());
         }
         let host_at = url.find('@').unwrap_or(0);
+        // So would whatever follows an `@` in an option, as in `?user=me@corp&password=…`.
+        if url[..host_at].split_once('?').is_some_and(|(_, options)| options.contains('=')) {
+            return Err(FORM.into());
+        }
         let (address, query) = url.split_at(url[host_at..].find('?').map_or(url.len(), |at| host_at + at));
         let (mut mode, mut ca, mut kept) = (None, ca.map(|path| base.join(path)), Vec::new());
         // The client library knows neither these modes nor the file.

@@ -19,6 +19,8 @@ fn a_wrong_sink_is_refused_with_its_line_and_without_its_secrets() {
         ("totals\", \"events", "files = \"out\", format = \"csv\"", "different columns"),
         ("totals", "postgres = \"postgres://me:hunter2@localhost/a\", key = \"nam\"", "no column `nam`"),
         ("totals", "postgres = \"postgres://me:a@hunter2@localhost/a\"", "%40"),
+        ("totals", "postgres = \"postgres://localhost/a?user=me@corp&password=hunter2\"", "%40"),
+        ("totals", "postgres = \"postgres://localhost/a?password=a@hunter2\"", "%40"),
         ("totals", "postgres = \"host=localhost password=hunter2\"", "give a URL"),
         ("totals", "webhook = \"ftp://localhost/hunter2\"", "give a URL"),
         ("totals", "webhook = \"http://localhost\", headers = { A = \"hunter2\\nB: c\" }", "line break"),
