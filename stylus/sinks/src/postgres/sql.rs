@@ -113,7 +113,8 @@ pub(super) fn fit<'a>(columns: &[Column], table: &'a [Found]) -> Result<Vec<&'a 
 }
 
 /// Takes a JSON array of rows as `$1`. Each value is read as its column's type, so one that is too long or too large
-/// is an error, where a cast might cut it. Of the rows for one key, the last counts.
+/// is an error, where a cast might cut it. Of the rows for one key, the last counts. Whether nulls make one key is
+/// for the table's index to say.
 pub(super) fn insert(table: &TableName, columns: &[Column], types: &[&str], key: &[String]) -> String {
     let names = list(columns.iter().map(|column| quote(&column.name)));
     let typed = list(columns.iter().zip(types).map(|(column, kind)| format!("{} {kind}", quote(&column.name))));
@@ -124,6 +125,7 @@ pub(super) fn insert(table: &TableName, columns: &[Column], types: &[&str], key:
         return format!("INSERT INTO {table} ({names}) SELECT {numbered} FROM {rows}");
     }
     let keys = list((0..columns.len()).filter(|&at| key.contains(&columns[at].name)).map(|at| format!("c{at}")));
+    let keys = format!("{keys}, CASE WHEN num_nulls({keys}) > 0 THEN n END");
     let others = columns.iter().filter(|column| !key.contains(&column.name));
     let changes = list(others.map(|column| format!("{0} = EXCLUDED.{0}", quote(&column.name))));
     let action = if changes.is_empty() { "NOTHING".into() } else { format!("UPDATE SET {changes}") };

@@ -67,6 +67,17 @@ fn an_upsert_keeps_the_last_row_of_each_key_whatever_the_names() {
 }
 
 #[test]
+fn rows_with_a_null_key_do_not_replace_each_other_for_sharing_a_batch() {
+    let database = Database::start();
+    database.run("CREATE TABLE out (id int, ts timestamptz, name text UNIQUE, n int)");
+    let project = project(&database, 1, ", key = \"name\", batch = { age = \"1h\" }");
+    let row = |(id, name): (i32, Option<&str>)| json!({ "id": id, "ts": events::time(0), "name": name, "n": 1 });
+    let rows = [(1, None), (2, Some("a")), (3, None), (4, Some("a"))];
+    project.drain_lines(rows.map(|it| format!("{}\n", row(it))).concat());
+    assert_eq!(database.run("SELECT array_agg(id ORDER BY id) FROM out"), "{1,3,4}");
+}
+
+#[test]
 fn a_refused_row_is_rejected_alone_and_once_even_if_the_journal_missed_its_step() {
     let database = Database::start();
     database.run(
