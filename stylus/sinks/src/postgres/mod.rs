@@ -26,7 +26,10 @@ use crate::{Batching, Context, Destination, Records, Rejects, Resume, Sink, Step
 /// exception that a trigger raises.
 const ROW_FAULTS: [&str; 7] = ["21", "22", "23", "44", "54", "P0001", "P0004"];
 /// Those that only a person can mend: what is not supported, no such schema, and names, types and privileges.
-const SETUP_FAULTS: [&str; 3] = ["0A", "3F", "42"];
+const SETUP_FAULTS: [&str; 4] = ["0A", "3F", "42", UNFIT];
+/// A table that cannot take the statement, such as a view, or one whose key is deferrable. The first row may be the
+/// first to show it.
+const UNFIT: &str = "55000";
 
 type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
@@ -150,6 +153,9 @@ impl Writer {
 
     /// Opening the table again tells an outage from a change that needs a person.
     fn failed(&self, fault: &Fault) -> Error {
+        if fault.is_in(&[UNFIT]) {
+            return Error::Refused(format!("cannot use {}: {fault}", self.settings));
+        }
         self.connection.failed(&format!("write {}", self.settings.table), fault)
     }
 }

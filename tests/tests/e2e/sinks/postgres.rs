@@ -118,6 +118,20 @@ fn a_refused_row_is_rejected_alone_and_once_even_if_the_journal_missed_its_step(
 }
 
 #[test]
+fn a_view_or_a_deferrable_key_is_refused_and_not_waited_for() {
+    let database = Database::start();
+    let (project, events) = (project(&database, 1, ", key = \"id\""), disordered(3, 5));
+    project.produce(&events);
+    database.run("CREATE VIEW out AS SELECT 1 AS id, now() AS ts, 'a'::text AS name, 1 AS n");
+    assert_mentions(&project.exits(2, "run --drain").log, &["cannot insert into view"]);
+    database.run("DROP VIEW out; CREATE TABLE out (id int PRIMARY KEY DEFERRABLE, ts timestamptz, name text, n int)");
+    assert_mentions(&project.exits(2, "run --drain").log, &["deferrable"]);
+    database.run("DROP TABLE out");
+    project.run("run --drain");
+    assert_same(&database.rows("out"), &events::rows(&events));
+}
+
+#[test]
 fn a_table_that_does_not_fit_a_wrong_password_and_an_unknown_certificate_are_refused() {
     let database = Database::start();
     let project = project(&database, 1, ", key = \"id\"");
