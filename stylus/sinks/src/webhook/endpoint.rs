@@ -9,6 +9,8 @@ use url::Url;
 const RESERVED: [&str; 4] = [super::KEY_HEADER, "content-length", "transfer-encoding", "connection"];
 /// Shorter words are more likely to be part of a message than of a secret.
 const LEAST_SECRET_BYTES: usize = 6;
+/// A part of a secret that has no digit is taken for a plain word, such as `events`, if it is shorter than this.
+const LEAST_TOKEN_BYTES: usize = 16;
 
 /// A URL and headers. It is shown by its host alone.
 #[derive(Clone)]
@@ -26,6 +28,7 @@ impl Endpoint {
         let mut secrets: Vec<_> = url.query_pairs().map(|(_, value)| value.into_owned()).collect();
         secrets
             .extend([url.path(), url.username()].into_iter().chain(url.query()).chain(url.password()).map(Into::into));
+        secrets.extend(tokens(url.path()));
         let headers = [(CONTENT_TYPE, "application/json"), (USER_AGENT, concat!("stylus/", env!("CARGO_PKG_VERSION")))];
         let headers = headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
         Ok(Self { url, headers, secrets })
@@ -40,8 +43,14 @@ impl Endpoint {
         let mut value = HeaderValue::try_from(text).map_err(|_| "it holds a line break or a control character")?;
         value.set_sensitive(true);
         self.headers.insert(name, value);
-        self.secrets.extend(text.split_whitespace().last().map(Into::into));
+        self.hide(text);
         Ok(())
+    }
+
+    /// Keeps a header's value out of messages.
+    pub(super) fn hide(&mut self, value: &str) {
+        self.secrets.extend(value.split_whitespace().last().map(String::from));
+        self.secrets.extend(tokens(value));
     }
 
     /// `text` from the server, which may quote the request, as one line that is safe to show.
@@ -54,6 +63,13 @@ impl Endpoint {
     }
 }
 
+/// The parts of a path or of a header's value that may be secrets on their own.
+fn tokens(text: &str) -> Vec<String> {
+    let parts = text.split(['/', ' ', '\t', ';', ',', '=', '"']);
+    let is_token = |part: &&str| part.len() >= LEAST_TOKEN_BYTES || part.bytes().any(|byte| byte.is_ascii_digit());
+    parts.filter(is_token).map(String::from).collect()
+}
+
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.url.origin().ascii_serialization())
@@ -63,5 +79,17 @@ impl fmt::Display for Endpoint {
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_is_taken_out_of_an_answer_that_quotes_it_alone() {
+        let mut endpoint = Endpoint::parse("https://example.com/events/hunter2/post").unwrap();
+        endpoint.add_header("cookie", "id=hunter3; lang=en").unwrap();
+        assert_eq!(endpoint.censor("no events for hunter2 or hunter3"), "no events for [secret] or [secret]");
     }
 }

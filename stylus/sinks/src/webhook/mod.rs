@@ -12,7 +12,7 @@ use answer::Verdict;
 use async_trait::async_trait;
 use bytes::Bytes;
 pub use endpoint::Endpoint;
-use reqwest::header::RETRY_AFTER;
+use reqwest::header::{AUTHORIZATION, RETRY_AFTER};
 use reqwest::{Client, Response, redirect};
 use serde::{Deserialize, Serialize};
 use stylus::journal::StepNumber;
@@ -83,7 +83,14 @@ impl Sink for Webhook {
         let client = client.default_headers(self.endpoint.headers.clone()).build();
         let client =
             client.map_err(|cause| Error::Refused(format!("cannot call {self}: {}", tls::describe(&cause))))?;
-        let caller = Caller { settings: self.clone(), context: context.clone(), client, held: Held::default(), note };
+        let mut settings = self.clone();
+        // The client makes a header of the URL's user and password.
+        if let Ok(request) = client.post(self.endpoint.url.clone()).build()
+            && let Some(value) = request.headers().get(AUTHORIZATION)
+        {
+            settings.endpoint.hide(&String::from_utf8_lossy(value.as_bytes()));
+        }
+        let caller = Caller { settings, context: context.clone(), client, held: Held::default(), note };
         Ok((Box::new(caller), Resume::Repeat))
     }
 }

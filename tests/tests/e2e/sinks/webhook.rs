@@ -90,6 +90,17 @@ fn a_redirect_or_a_refused_token_stops_the_sink_and_loses_nothing() {
 }
 
 #[test]
+fn the_password_of_a_url_is_not_shown_as_the_header_that_it_becomes() {
+    let receiver = Receiver::start(None, |_, _| Some("401 Who".into()));
+    let settings = format!("webhook = \"http://me:hunter4@{}/\"", receiver.address);
+    let project = Project::new(&(source(1) + &sink("out", "events", 1, &settings)));
+    project.produce(&disordered(5, 1));
+    let log = project.exits(2, "run --drain").log;
+    assert_eq!(receiver.requests()[0].headers["authorization"], "Basic bWU6aHVudGVyNA==");
+    assert!(log.contains("Basic [secret]") && !log.contains("bWU6aHVudGVyNA"), "{log}");
+}
+
+#[test]
 fn https_needs_a_certificate_that_is_trusted() {
     let folder = tempfile::tempdir().unwrap();
     let receiver = Receiver::start(Some(folder.path()), |_, _| Some(OK.into()));
