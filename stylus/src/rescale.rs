@@ -151,18 +151,27 @@ pub async fn due(log: &dyn Log, node: &Node) -> Result<Option<Notice>> {
 /// Whether a source has partitions that the shards of `node` were not reading at their last steps.
 pub async fn has_unread(log: &dyn Admin, node: &Node) -> Result<bool> {
     let is_current = standing(log, node).await?.is_some_and(|it| it.phase == Phase::Done && it.to == node.shards);
-    if is_current && node.is_sink() {
-        // Its entries name only the partitions that have had records.
-        let readers = log.readers(Some(&node.pipeline)).await?;
-        let own = readers.iter().filter(|it| it.reader.journal.stream == node.journal().name);
-        let reads: Vec<_> = own.flat_map(|it| &it.reader.reads).collect();
-        let has_gained = |input: &Input| {
-            let known = reads.iter().filter(|of| of.stream == input.stream.name).map(|of| of.partition + 1).max();
-            !input.stream.owned && known.is_some_and(|known| known < input.stream.partitions)
-        };
-        return Ok(node.inputs.iter().any(has_gained));
+    if !is_current {
+        return Ok(false);
     }
-    Ok(is_current && !unread(log, node).await?.is_empty())
+    if !node.is_sink() {
+        if !unread(log, node).await?.is_empty() {
+            return Ok(true);
+        }
+        let journal = log.stream(&node.journal().name).await?;
+        if journal.partitions.iter().take(node.shards as usize).all(|extent| extent.end > Offset(0)) {
+            return Ok(false);
+        }
+    }
+    // A sink's entries name only the partitions that have had records, and a shard that has had none has no entry.
+    let readers = log.readers(Some(&node.pipeline)).await?;
+    let own = readers.iter().filter(|it| it.reader.journal.stream == node.journal().name);
+    let reads: Vec<_> = own.flat_map(|it| &it.reader.reads).collect();
+    let has_gained = |input: &Input| {
+        let known = reads.iter().filter(|of| of.stream == input.stream.name).map(|of| of.partition + 1).max();
+        !input.stream.owned && known.is_some_and(|known| known < input.stream.partitions)
+    };
+    Ok(node.inputs.iter().any(has_gained))
 }
 
 /// Each shard with each first partition of a source that it should read, and did not at its last step.

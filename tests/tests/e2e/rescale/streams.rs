@@ -1,6 +1,6 @@
 //! Streams that gain partitions, and those who write and read them meanwhile.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use stylus_tests::wait;
 
 use super::replace;
@@ -31,6 +31,21 @@ fn partitions_are_added_under_a_running_pipeline() {
 
     project.edit("partitions = 3", "partitions = 2");
     assert_mentions(&project.exits(2, "run --drain").log, &["`partitions = 3`"]);
+}
+
+#[test]
+fn a_node_that_has_had_no_record_reads_the_new_partitions() {
+    let project = Project::new(&(source(1) + &node("ids", 1, "SELECT id FROM events")));
+    let run = ready(project.spawn("run --listen 127.0.0.1:0 --http 127.0.0.1:0"));
+    let is_running = || project.status("ids").first().is_some_and(|shard| shard["state"] == "running");
+    wait::until("the node to start", is_running).unwrap();
+
+    project.edit("partitions = 1", "partitions = 3");
+    assert_mentions(&project.run("rescale").log, &["node `ids` has been rescaled"]);
+    project.produce(&(0..30).map(|id| Event::new(id, 0, "a", 1)).collect::<Vec<_>>());
+    project.await_rows("ids", &(0..30).map(|id| json!({ "id": id })).collect::<Vec<_>>());
+    assert_mentions(&project.run("rescale").log, &["no node needs"]);
+    stop(run);
 }
 
 #[test]
