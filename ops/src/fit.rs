@@ -19,6 +19,11 @@ pub(crate) async fn pipeline(project: &Project, log: &Link) -> anyhow::Result<()
     grow(project, log, |_| true).await
 }
 
+/// Refuses what [`pipeline`] would, and changes nothing.
+pub(crate) async fn foresee(project: &Project, log: &Link) -> anyhow::Result<()> {
+    narrower(project, log, |_| true).await.map(drop)
+}
+
 /// Fits the streams that a node reads to the file.
 pub(crate) async fn node(project: &Project, log: &Link, planned: &PlannedNode) -> anyhow::Result<()> {
     grow(project, log, |name| planned.reads.iter().any(|read| read == name)).await

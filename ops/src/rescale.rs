@@ -6,8 +6,9 @@ use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use anyhow::Context;
+use stylus::node::Node;
 use stylus::processor::Processor;
-use stylus::rescale;
+use stylus::rescale::{self, Phase};
 use stylus::shard::{Mover, Shard};
 use stylus_pipelines::PlannedNode;
 use stylus_sinks::Rescale;
@@ -46,6 +47,30 @@ pub(crate) async fn check(project: &Project, log: &Link, planned: &PlannedNode) 
         Some(sink) => Rescale { log, node, sink, make: &|shards, number| plans.shard(shards, number) }.check().await,
         None => stylus::shard::check_rescale(log, node, &|shards, number| plans.with_processor(shards, number)).await,
     }?)
+}
+
+/// Refuses if the node could not start, with any rescale that is due: now, or after a clean stop of `running`. It
+/// changes nothing, so it can come before its sources get the file's partitions, which cannot be undone.
+pub(crate) async fn foresee(
+    project: &Project,
+    log: &Link,
+    planned: &PlannedNode,
+    running: Option<&Node>,
+) -> anyhow::Result<()> {
+    let (node, plans) = (&planned.node, Plans::new(project, log, planned));
+    let Some(notice) = rescale::due(log.as_ref(), node).await? else {
+        for number in 0..node.shards {
+            project.shard(planned, number, log.clone(), &Default::default())?.foresee(running).await?;
+        }
+        return Ok(());
+    };
+    if planned.sink().is_none() {
+        stylus::shard::check_may_move(node, &notice, &|shards, number| plans.with_processor(shards, number)).await?;
+    }
+    for number in (0..notice.from).filter(|_| notice.phase != Phase::Moving) {
+        plans.shard(notice.from, number)?.foresee(running).await?;
+    }
+    Ok(())
 }
 
 /// One node, planned for each number of shards that is asked for.

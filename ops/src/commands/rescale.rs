@@ -19,6 +19,11 @@ pub(crate) async fn run(project: &Project, options: Rescale) -> anyhow::Result<(
     let only = options.node.map(|name| project.node(&name)).transpose()?;
     let nodes: Vec<_> = only.map_or(project.pipeline()?.nodes.iter().collect(), |planned| vec![planned]);
     connect::with(project, async |log| {
+        for planned in &nodes {
+            if is_needed(&log, planned).await? {
+                crate::rescale::foresee(project, &log, planned, None).await?;
+            }
+        }
         match only {
             Some(planned) => fit::node(project, &log, planned).await?,
             None => fit::pipeline(project, &log).await?,
@@ -35,10 +40,15 @@ pub(crate) async fn run(project: &Project, options: Rescale) -> anyhow::Result<(
     .await
 }
 
+async fn is_needed(link: &Link, planned: &PlannedNode) -> anyhow::Result<bool> {
+    let (log, node) = (link.as_ref(), &planned.node);
+    Ok(rescale::due(log, node).await?.is_some() || rescale::has_unread(log, node).await?)
+}
+
 /// False if there was nothing to do.
 async fn apply(project: &Project, link: &Link, planned: &PlannedNode) -> anyhow::Result<bool> {
     let (log, node) = (link.as_ref(), &planned.node);
-    if rescale::due(log, node).await?.is_none() && !rescale::has_unread(log, node).await? {
+    if !is_needed(link, planned).await? {
         return Ok(false);
     }
     crate::rescale::check(project, link, planned).await?;

@@ -92,7 +92,7 @@ impl Running<'_> {
             try_out(new.node(name)?).await.with_context(|| format!("node `{name}`"))?;
         }
         patiently(async {
-            fit::pipeline(&new, &self.log).await?;
+            fit::foresee(&new, &self.log).await?;
             self.check(&new, &starting, true).await
         })
         .await?;
@@ -129,22 +129,16 @@ impl Running<'_> {
         let options = follow::Options { name: None, is_once: true, must_end: true };
         // What cannot be read has been logged, and stops nothing.
         let _unread = follow::all(new, tables, &self.log, options).await?;
+        // After all that may refuse, as the old nodes cannot start on a stream that has grown.
+        patiently(fit::pipeline(new, &self.log)).await?;
         patiently(begin_new_nodes(new, &self.log)).await
     }
 
     /// Whether the log would take these nodes: now, or once those that are running have stopped cleanly.
     async fn check(&self, new: &Project, nodes: &[String], are_running: bool) -> anyhow::Result<()> {
-        let registry = prometheus::Registry::new();
         for name in nodes {
             let (planned, before) = (new.node(name)?, self.project_of(name).node(name).ok().filter(|_| are_running));
-            if stylus::rescale::due(self.log.as_ref(), &planned.node).await?.is_some() {
-                crate::rescale::check(new, &self.log, planned).await?;
-                continue;
-            }
-            for number in 0..planned.node.shards {
-                let shard = new.shard(planned, number, self.log.clone(), &registry)?;
-                shard.foresee(before.map(|it| &it.node)).await?;
-            }
+            crate::rescale::foresee(new, &self.log, planned, before.map(|it| &it.node)).await?;
         }
         Ok(())
     }

@@ -44,7 +44,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 pub use metrics::Metrics;
 pub use replay::{Generation, Point, Replay, Stretch};
-pub use rescale::{MakeShard, Mover, check_rescale, make_room, rescale, rescale_with};
+pub use rescale::{MakeShard, Mover, check_may_move, check_rescale, make_room, rescale, rescale_with};
 pub use reset::reset;
 pub use retry::{Retried, retry};
 pub use rewind::Rewind;

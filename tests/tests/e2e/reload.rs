@@ -155,3 +155,49 @@ sql = "SELECT id, names.title FROM events JOIN names ON events.name = names.name
     assert_eq!(http::metric(&server.0, "stylus_step", &[("node", "named")]).unwrap().len(), 1);
     stop(run);
 }
+
+#[test]
+fn a_file_that_is_refused_adds_no_partitions() {
+    let (project, events) = (Project::new(&windowed(1, 1)), events::disordered(83, 1_000));
+    let run = start(&project);
+    project.produce(&events[..500]);
+    project.await_caught_up("totals");
+    let before = children(&run, 2);
+
+    for shards in [1, 2] {
+        project.write("pipeline.toml", windowed(3, shards).replace("sum(n)", "max(n)"));
+        assert_mentions(&reload(&run), &["is not applied", "no longer fits"]);
+        assert_mentions(&project.exits(2, "rescale").log, &["has changed"]);
+    }
+    assert_eq!(children(&run, 2), before);
+
+    // It could not start again on a stream that had grown.
+    project.write("pipeline.toml", windowed(1, 1));
+    before["node totals --shard 0"].signal(Signal::KILL).unwrap();
+    project.produce(&events[500..]);
+    project.close_and_assert_totals(1, &Model::of(1, &events));
+    stop(run);
+}
+
+#[test]
+fn shards_partitions_and_the_query_change_at_once_and_other_nodes_go_on() {
+    let reader = node("seen", 1, "SELECT name, hits FROM totals");
+    let events: Vec<_> = (0..600).map(|id| Event::new(id, id as i64, &format!("name-{}", id % 7), 1)).collect();
+    let project = Project::new(&(windowed(1, 1) + &reader));
+    // So that it is the stop that lets the new query start.
+    project.edit("upload_every = \"200ms\"", "upload_every = \"1h\"");
+    let run = start(&project);
+    project.produce(&events[..290]);
+    project.await_caught_up("totals");
+    let before = children(&run, 3);
+
+    project.edit("partitions = 1", "partitions = 3");
+    project.edit("[nodes.totals]\nshards = 1", "[nodes.totals]\nshards = 2");
+    project.edit("\nGROUP BY", "\nWHERE n >= 0 GROUP BY");
+    assert!(reload(&run).ends_with("restarted totals"), "{}", run.log());
+    wait::until("the rescale", || run.log().contains("now has 2 shards")).unwrap();
+    project.produce(&events[290..]);
+    project.close_and_assert_totals(3, &Model::of(1, &events));
+    assert_eq!(kept(&before, &children(&run, 4)), ["broker --inherit-socket", "node seen --shard 0"]);
+    stop(run);
+}

@@ -102,6 +102,17 @@ pub async fn rescale_with(log: &dyn Admin, node: &Node, mover: &impl Mover) -> R
 /// Fails if the rescale that is [due] could not begin. It changes no journal.
 pub async fn check_rescale(log: &dyn Admin, node: &Node, make: &MakeShard<'_>) -> Result<()> {
     let Some(notice) = due(log, node).await? else { return Ok(()) };
+    check_may_move(node, &notice, make).await?;
+    for number in (0..notice.from).filter(|_| notice.phase != Phase::Moving) {
+        let shard = make(notice.from, number)?.0;
+        shard.prepare().await?;
+        recovery::check_may_start(&shard).await?;
+    }
+    Ok(())
+}
+
+/// Fails if the node's state cannot move as `notice` says, or the store is away. It changes nothing.
+pub async fn check_may_move(node: &Node, notice: &Notice, make: &MakeShard<'_>) -> Result<()> {
     let (first, mut processor) = make(notice.to, 0)?;
     if notice.phase != Phase::Moving && notice.from != notice.to && processor.heir().is_none() {
         return Err(Error::Refused(format!(
@@ -111,11 +122,6 @@ pub async fn check_rescale(log: &dyn Admin, node: &Node, make: &MakeShard<'_>) -
     }
     first.remote().list().await?;
     first.look(COMMAND_PATIENCE).await?;
-    for number in (0..notice.from).filter(|_| notice.phase != Phase::Moving) {
-        let shard = make(notice.from, number)?.0;
-        shard.prepare().await?;
-        recovery::check_may_start(&shard).await?;
-    }
     Ok(())
 }
 
