@@ -1,13 +1,17 @@
 //! `stylus rescale`.
 
+use std::time::Duration;
+
 use clap::Args;
-use stylus::rescale;
+use stylus::rescale::{self, Notice, Phase};
 use stylus_client::Error::Fenced;
 use stylus_pipelines::PlannedNode;
 
 use crate::connect::{self, Link};
 use crate::fit;
 use crate::project::Project;
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
 pub(crate) struct Rescale {
@@ -48,6 +52,15 @@ async fn is_needed(link: &Link, planned: &PlannedNode) -> anyhow::Result<bool> {
 /// False if there was nothing to do.
 async fn apply(project: &Project, link: &Link, planned: &PlannedNode) -> anyhow::Result<bool> {
     let (log, node) = (link.as_ref(), &planned.node);
+    // One that is moving cannot be asked for another number, so `run` would never hear of this one.
+    let is_in_the_way = |notice: Notice| notice.phase == Phase::Moving && notice.to != node.shards;
+    let mut has_said = false;
+    while project.data.is_running() && rescale::standing(log, node).await?.is_some_and(is_in_the_way) {
+        if !std::mem::replace(&mut has_said, true) {
+            tracing::info!("waiting for `stylus run` to finish the last rescale of node `{}`", node.name);
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
     if !is_needed(link, planned).await? {
         return Ok(false);
     }

@@ -10,7 +10,7 @@ use crate::http::Server;
 use crate::support::events::{self, Event};
 use crate::support::model::Model;
 use crate::support::pipeline::{node, source, windowed};
-use crate::support::project::{Project, stop};
+use crate::support::project::{Project, assert_exit, stop};
 use crate::support::rows::assert_mentions;
 use crate::support::services::ready;
 
@@ -199,5 +199,29 @@ fn shards_partitions_and_the_query_change_at_once_and_other_nodes_go_on() {
     project.produce(&events[290..]);
     project.close_and_assert_totals(3, &Model::of(1, &events));
     assert_eq!(kept(&before, &children(&run, 4)), ["broker --inherit-socket", "node seen --shard 0"]);
+    stop(run);
+}
+
+#[test]
+fn a_rescale_waits_for_one_that_is_moving() {
+    let (project, events) = (Project::new(&windowed(1, 1)), events::disordered(84, 1_000));
+    let run = start(&project);
+    project.produce(&events[..500]);
+    project.await_caught_up("totals");
+
+    // A file in place of the new shard's folder keeps the rescale from ending.
+    project.write(".stylus/nodes/totals/2", "");
+    project.edit("shards = 1", "shards = 3");
+    assert!(reload(&run).ends_with("restarted totals"), "{}", run.log());
+    wait::until("the rescale to fail", || run.log().contains("totals/0 ended")).unwrap();
+    project.edit("shards = 3", "shards = 2");
+    let second = project.spawn("rescale");
+    wait::until("the second to wait", || second.log().contains("to finish the last rescale")).unwrap();
+    std::fs::remove_file(project.path(".stylus/nodes/totals/2")).unwrap();
+    assert_mentions(&assert_exit(0, second.finish().unwrap()).log, &["has been rescaled"]);
+
+    project.produce(&events[500..]);
+    project.close_and_assert_totals(1, &Model::of(1, &events));
+    assert_eq!(project.status("totals").len(), 2);
     stop(run);
 }
