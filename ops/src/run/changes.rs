@@ -51,6 +51,11 @@ impl Changes {
             has_follows: followed(old) != followed(new),
         })
     }
+
+    /// Whether every node stays as it is.
+    pub(super) fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.changed.is_empty() && self.removed.is_empty()
+    }
 }
 
 /// All that a node's processes go by.

@@ -53,7 +53,7 @@ impl Running<'_> {
                 _ = hangups.signal.recv() => None,
             };
             if let Some(name) = rescaled {
-                if let Err(error) = async { self.rescale(name.clone(), open()?).await }.await {
+                if let Err(error) = async { self.rescale(name.clone(), open()?, http).await }.await {
                     tracing::error!("node `{name}` is not rescaled: {error:#}");
                 }
                 continue;
@@ -79,10 +79,7 @@ impl Running<'_> {
     }
 
     async fn apply(&mut self, new: Rc<Project>, http: &Served) -> anyhow::Result<Changes> {
-        let old = self.project.clone();
-        let projects = self.projects()?;
-        let of_node = |name: &str| self.project_of(name).pipeline.as_ref();
-        let changes = Changes::between(old.pipeline()?, of_node, new.pipeline()?)?;
+        let (projects, changes) = (self.projects()?, self.changes(&new)?);
         let (starting, stopping) =
             ([&changes.changed[..], &changes.added].concat(), [&changes.changed[..], &changes.removed].concat());
         new.store()?;
@@ -110,9 +107,7 @@ impl Running<'_> {
         self.rescaled.clear();
         self.project = new.clone();
         self.start_nodes(&starting)?;
-        http.replace(endpoints);
-        let _ = std::fs::remove_dir_all(self.views(self.reloads));
-        self.reloads += 1;
+        self.serve(http, endpoints);
         if changes.has_follows {
             self.followed.send_replace(new);
         }

@@ -10,6 +10,8 @@ use stylus_pipelines::Pipeline;
 
 use super::running::Running;
 use crate::connect::Link;
+use crate::console::Console;
+use crate::monitor::http::Served;
 use crate::project::Project;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -59,13 +61,20 @@ impl Running<'_> {
     }
 
     /// Restarts one node as `new` has it. Its shard 0 then does the work.
-    pub(super) async fn rescale(&mut self, name: String, new: Project) -> anyhow::Result<()> {
+    pub(super) async fn rescale(&mut self, name: String, new: Project, http: &Served) -> anyhow::Result<()> {
         let (old, shards) = (self.project_of(&name).node(&name)?.node.shards, new.node(&name)?.node.shards);
         tracing::info!("restarting node `{name}` with {shards} shards");
         let names = [name.clone()];
         self.supervisor.stop_nodes(&names).await;
         self.supervisor.forget_shards(&name, shards..old);
-        self.rescaled.insert(name, Rc::new(new));
-        self.start_nodes(&names)
+        let new = Rc::new(new);
+        self.rescaled.insert(name, new.clone());
+        self.start_nodes(&names)?;
+        // The console must not show edits that have yet to be applied.
+        if self.changes(&new).is_ok_and(|changes| changes.is_empty()) {
+            let endpoints = self.endpoints(&self.project, self.reloads + 1)?.with_console(Console::new(&new)?);
+            self.serve(http, endpoints);
+        }
+        Ok(())
     }
 }

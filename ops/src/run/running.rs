@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::watch;
 
+use super::changes::Changes;
 use super::pin::Pin;
 use super::supervisor::{Child, Supervisor};
 use crate::cli;
@@ -16,7 +17,7 @@ use crate::connect::{self, Link};
 use crate::console::Console;
 use crate::gateway::Gateway;
 use crate::keys::Keys;
-use crate::monitor::http::Endpoints;
+use crate::monitor::http::{Endpoints, Served};
 use crate::project::Project;
 
 pub(super) struct Running<'a> {
@@ -39,6 +40,12 @@ impl Running<'_> {
     /// What the shards of this node go by.
     pub(super) fn project_of(&self, node: &str) -> &Rc<Project> {
         self.rescaled.get(node).unwrap_or(&self.project)
+    }
+
+    /// From what runs now to `new`.
+    pub(super) fn changes(&self, new: &Project) -> anyhow::Result<Changes> {
+        let of_node = |name: &str| self.project_of(name).pipeline.as_ref();
+        Changes::between(self.project.pipeline()?, of_node, new.pipeline()?)
     }
 
     pub(super) fn start_nodes(&mut self, names: &[String]) -> anyhow::Result<()> {
@@ -70,8 +77,15 @@ impl Running<'_> {
             .with_shards(move || Some(log.clone()), Some(pipeline.file.name.clone())))
     }
 
+    /// `endpoints` must be those for one more reload.
+    pub(super) fn serve(&mut self, http: &Served, endpoints: Endpoints) {
+        http.replace(endpoints);
+        let _ = std::fs::remove_dir_all(self.views(self.reloads));
+        self.reloads += 1;
+    }
+
     /// A look-up may still be using those of the pipeline before.
-    pub(super) fn views(&self, reloads: u64) -> PathBuf {
+    fn views(&self, reloads: u64) -> PathBuf {
         self.project.data.views("run").join(reloads.to_string())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use stylus_tests::{Pid, Process, Signal, http, wait};
 
 use crate::http::Server;
@@ -223,5 +223,33 @@ fn a_rescale_waits_for_one_that_is_moving() {
     project.produce(&events[500..]);
     project.close_and_assert_totals(1, &Model::of(1, &events));
     assert_eq!(project.status("totals").len(), 2);
+    stop(run);
+}
+
+#[test]
+fn the_console_the_metrics_and_the_next_reload_know_of_a_rescale() {
+    let (project, events) = (Project::new(&windowed(2, 1)), events::disordered(85, 1_000));
+    let run = start(&project);
+    let address = run.http_address().unwrap();
+    let shown = || {
+        let state: Value = serde_json::from_str(&http::get(&address, "/console/state").unwrap().1).unwrap();
+        let node = &state["nodes"][0];
+        (node["shard_count"].as_u64(), node["shards"].as_array().map(Vec::len))
+    };
+    let series = |name| http::metric(&address, name, &[("node", "totals")]).unwrap().len();
+    project.produce(&events[..500]);
+    project.await_caught_up("totals");
+
+    for shards in [3, 2] {
+        project.write("pipeline.toml", windowed(2, shards));
+        project.run("rescale");
+        wait::until("the console", || shown() == (Some(shards as u64), Some(shards))).unwrap();
+        assert_eq!([series("stylus_step"), series("stylus_restarts_total")], [shards; 2]);
+    }
+    let before = children(&run, 3);
+    assert!(reload(&run).ends_with("no node has changed"), "{}", run.log());
+    assert_eq!(children(&run, 3), before);
+    project.produce(&events[500..]);
+    project.close_and_assert_totals(2, &Model::of(2, &events));
     stop(run);
 }
