@@ -10,8 +10,8 @@ use crate::exit::usage;
 
 /// They say which log this is, and which streams in it.
 const FIXED: [&str; 4] = ["name", "prefix", "broker", "kafka"];
-/// The keys of a source that a node's plan does not show, and that its process uses.
-const REACHING: [&str; 3] = ["broker", "kafka", "archive"];
+/// The keys of an input that a node's plan does not show, and that its process uses.
+const REACHING: [&str; 4] = ["broker", "kafka", "token", "archive"];
 
 /// Nodes by name, each after those that it reads.
 pub(super) struct Changes {
@@ -62,8 +62,9 @@ impl Changes {
 fn essence(pipeline: &Pipeline, planned: &PlannedNode) -> Value {
     let settings = &pipeline.file.written.settings;
     let mut own = settings["nodes"][&planned.node.name].as_object().cloned().unwrap_or_default();
-    // The plan has these, and the query without its spacing and comments. `start` is only for a new node.
-    own.retain(|key, _| !["sql", "sql_file", "shards", "memory", "start"].contains(&key.as_str()));
+    // The plan has these, and the query without its spacing and comments. `start` is only for a new node, and
+    // `archive` for its writer and the node's readers.
+    own.retain(|key, _| !["sql", "sql_file", "shards", "memory", "start", "archive"].contains(&key.as_str()));
     let sources: Vec<_> = planned.reads.iter().map(|name| REACHING.map(|key| &source(pipeline, name)[key])).collect();
     // It learns from the log how many shards the nodes that it reads have.
     let mut node = Node::clone(&planned.node);
@@ -78,7 +79,7 @@ fn essence(pipeline: &Pipeline, planned: &PlannedNode) -> Value {
 
 fn source<'a>(pipeline: &'a Pipeline, name: &str) -> &'a Value {
     let settings = &pipeline.file.written.settings;
-    settings["streams"].get(name).unwrap_or(&settings["tables"][name])
+    settings["streams"].get(name).or(settings["tables"].get(name)).unwrap_or(&settings["nodes"][name])
 }
 
 impl fmt::Display for Changes {

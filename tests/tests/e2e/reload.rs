@@ -12,7 +12,7 @@ use crate::support::model::Model;
 use crate::support::pipeline::{node, source, windowed};
 use crate::support::project::{Project, assert_exit, stop};
 use crate::support::rows::assert_mentions;
-use crate::support::services::ready;
+use crate::support::services::{Services, ready};
 
 fn start(project: &Project) -> Process {
     ready(project.spawn("run --listen 127.0.0.1:0 --http 127.0.0.1:0"))
@@ -251,5 +251,23 @@ fn the_console_the_metrics_and_the_next_reload_know_of_a_rescale() {
     assert_eq!(children(&run, 3), before);
     project.produce(&events[500..]);
     project.close_and_assert_totals(2, &Model::of(2, &events));
+    stop(run);
+}
+
+#[test]
+fn an_archive_or_a_token_restarts_those_that_use_it() {
+    let elsewhere = Project::new("name = \"shop\"\n");
+    let services = Services::new(&elsewhere);
+    let _broker = services.broker();
+    let far =
+        format!("[streams.far]\nbroker = \"{}\"\ntoken = \"first-token\"\nformat = \"lines\"\n", services.address);
+    let readers = node("seen", 1, "SELECT name FROM totals") + &node("near", 1, "SELECT * FROM far");
+    let project = Project::new(&(windowed(1, 1) + &far + &readers));
+    let run = start(&project);
+
+    project.edit("[nodes.totals]", "[nodes.totals]\narchive = \"past\"");
+    assert!(reload(&run).ends_with("started totals.archive; restarted seen"), "{}", run.log());
+    project.edit("first-token", "second-token");
+    assert!(reload(&run).ends_with("restarted near"), "{}", run.log());
     stop(run);
 }
