@@ -70,7 +70,7 @@ impl Needs {
         needs.add_kafka(&settings["kafka"]["properties"], "");
         for (_, source) in entries(&settings["streams"]).chain(entries(&settings["tables"])) {
             needs.add_kafka(&source["kafka"]["properties"], "");
-            needs.add_location(source["archive"].as_str(), None)?;
+            needs.add_location(archive(source), None)?;
         }
         for glob in file.sources.iter().flat_map(|source| &source.reading.follow) {
             needs.folders.push(Folder { path: followed(glob, folder), user: Some(Role::Follow) });
@@ -78,7 +78,7 @@ impl Needs {
         for (name, node) in entries(&settings["nodes"]) {
             needs.add_code(node, folder);
             needs.add_sink(name, &node["sink"])?;
-            needs.add_location(node["archive"].as_str(), None)?;
+            needs.add_location(archive(node), None)?;
         }
         needs.secrets.retain(|path| !path.starts_with(SYSTEM_CERTIFICATES));
         Ok(needs)
@@ -156,6 +156,11 @@ fn followed(glob: &str, folder: &Path) -> PathBuf {
         return path.into();
     }
     path.ancestors().skip(1).find(is_plain).unwrap_or(path).into()
+}
+
+/// Its location, in either form.
+fn archive(of: &Value) -> Option<&str> {
+    of["archive"].as_str().or(of["archive"]["to"].as_str())
 }
 
 fn entries(table: &Value) -> impl Iterator<Item = (&String, &Value)> {

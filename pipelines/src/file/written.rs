@@ -5,8 +5,8 @@ use std::fmt;
 use std::path::PathBuf;
 
 /// The keys that say how many processes there are and what they can reach, so that no stand-in will do for them.
-const SHAPING: [&str; 10] =
-    ["name", "broker", "store", "shards", "memory", "files", "archive", "follow", "ca", "interpreter"];
+const SHAPING: [&str; 11] =
+    ["name", "broker", "store", "shards", "memory", "files", "archive", "to", "follow", "ca", "interpreter"];
 
 /// All that reading a pipeline took in. It may hold secrets.
 #[derive(Clone, Default)]

@@ -64,3 +64,17 @@ fn what_a_format_cannot_hold_is_refused() {
     project.write("pipeline.toml", windowed(1, 1) + node);
     assert!(project.exits(2, "deploy kubernetes").log.contains("1 MiB of a ConfigMap"));
 }
+
+#[test]
+fn an_archive_gets_its_folder_or_its_credentials_in_either_form() {
+    let file =
+        |archive: &str| windowed(1, 1).replace("[nodes.totals]", &format!("[nodes.totals]\narchive = {archive}"));
+    for (to, needed) in [("s3://bucket/totals", "AWS_SECRET_ACCESS_KEY"), ("past", "/srv/stylus/pipeline/past")] {
+        for archive in [format!("\"{to}\""), format!("{{ to = \"{to}\", every = \"5m\" }}")] {
+            let printed = Project::new(&file(&archive)).run("deploy kubernetes").stdout;
+            assert!(printed.contains(needed), "{printed}");
+        }
+    }
+    let project = Project::new(&file("{ to = \"${PLACE}\" }"));
+    assert!(project.exits(2, "deploy kubernetes").log.contains("PLACE is not set"));
+}
