@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::container::{self, HOME, TLS, TLS_FILES, inside, literal};
 use super::output::File;
-use super::plan::{BROKER_PORT, GRACE_SECONDS, HTTP_PORT, Plan, Role, Service, TOKEN, text};
+use super::plan::{BROKER_PORT, GRACE_SECONDS, HTTP_PORT, Plan, Role, Service, TOKEN, host_and_port, text};
 use super::{Options, yaml};
 use crate::connect::DEFAULT_ADDRESS;
 
@@ -54,7 +54,8 @@ fn service(plan: &Plan<'_>, options: &Options, of: &Service, shard: u32) -> anyh
     match of.role {
         Role::Broker => {
             let listen = options.listen.as_deref().or(plan.project.broker.as_deref()).unwrap_or(DEFAULT_ADDRESS);
-            service["ports"] = json!([format!("{}:{BROKER_PORT}", listen.replace("localhost", "127.0.0.1")), http]);
+            let listen = host_and_port(listen).replace("localhost", "127.0.0.1");
+            service["ports"] = json!([format!("{listen}:{BROKER_PORT}"), http]);
         }
         Role::Monitor => service["ports"] = json!([http]),
         // Services stop in the reverse of this order, so a shard still has its broker for a last commit.

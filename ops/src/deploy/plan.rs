@@ -106,7 +106,13 @@ impl Role {
     }
 }
 
+/// A broker's address as one to listen on.
+pub(super) fn host_and_port(address: &str) -> &str {
+    address.trim_start_matches(stylus_client::tls::SCHEME)
+}
+
 pub(super) fn is_loopback(address: &str) -> bool {
+    let address = host_and_port(address);
     address.starts_with("localhost:") || address.parse::<std::net::SocketAddr>().is_ok_and(|it| it.ip().is_loopback())
 }
 

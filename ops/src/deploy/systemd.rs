@@ -7,7 +7,7 @@ use std::path::absolute;
 use super::Options;
 use super::needs::store_flag;
 use super::output::File;
-use super::plan::{GRACE_SECONDS, Plan, Role, TOKEN, is_loopback, text};
+use super::plan::{GRACE_SECONDS, Plan, Role, TOKEN, host_and_port, is_loopback, text};
 use crate::connect::DEFAULT_ADDRESS;
 use crate::exit::{REFUSED, usage};
 
@@ -57,7 +57,10 @@ fn flags(plan: &Plan<'_>, options: &Options, role: &Role) -> anyhow::Result<Vec<
         ("--file", Some(text(&plan.folder.join(&plan.file_name))?)),
         ("--data", Some(text(&absolute(plan.project.data.root())?)?)),
         ("--store", store_flag(plan.project)?),
-        (if *role == Role::Broker { "--listen" } else { "--broker" }, broker.map(String::from)),
+        match role {
+            Role::Broker => ("--listen", broker.map(host_and_port).map(String::from)),
+            _ => ("--broker", broker.map(String::from)),
+        },
     ];
     Ok(flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect())
 }

@@ -78,3 +78,13 @@ fn an_archive_gets_its_folder_or_its_credentials_in_either_form() {
     let project = Project::new(&file("{ to = \"${PLACE}\" }"));
     assert!(project.exits(2, "deploy kubernetes").log.contains("PLACE is not set"));
 }
+
+#[test]
+fn a_broker_with_tls_on_this_machine_is_one_of_the_services() {
+    let project = Project::new(&format!("broker = \"tls://localhost:7411\"\n{}", windowed(1, 1)));
+    let units = project.run("deploy systemd").stdout;
+    assert!(units.contains("stylus-shop-broker.service") && !units.contains("shop-monitor"), "{units}");
+    let units = project.run("deploy systemd --broker tls://127.0.0.1:7412").stdout;
+    assert!(units.contains("--listen 127.0.0.1:7412") && units.contains("--broker tls://127.0.0.1:7412"), "{units}");
+    assert!(project.run("deploy compose --tls").stdout.contains("\"127.0.0.1:7411:7400\""));
+}
