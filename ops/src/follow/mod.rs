@@ -16,12 +16,13 @@ mod place;
 mod scan;
 mod tracker;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
 use feed::Feed;
 use futures::future::try_join_all;
-use scan::Scanner;
+use scan::{Role, Scanner};
 use stylus_pipelines::file::Source;
 use tokio::sync::oneshot;
 use tracker::Tracker;
@@ -46,6 +47,16 @@ pub(crate) struct Options<'a> {
     pub(crate) is_once: bool,
     /// Do not wait for ever for a broker.
     pub(crate) must_end: bool,
+}
+
+/// The files that the pipeline's streams would follow now, with their rotations.
+pub(crate) fn files(project: &Project) -> anyhow::Result<Vec<PathBuf>> {
+    let (file, mut paths) = (&project.pipeline()?.file, Vec::new());
+    for source in file.sources.iter().filter(|source| !source.reading.follow.is_empty()) {
+        let found = Scanner::new(&file.folder, &source.reading.follow)?.scan(std::iter::empty(), &mut Vec::new());
+        paths.extend(found.into_iter().filter(|it| it.role != Role::Beside).map(|it| it.path));
+    }
+    Ok(paths)
 }
 
 /// Follows the files of those `sources` that have any. The inner error is of what could not be read.

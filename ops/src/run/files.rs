@@ -44,10 +44,11 @@ impl<'a> Files<'a> {
                 None => files.inputs.push((source, inputs)),
             }
         }
+        let followed = if options.output.is_empty() { Vec::new() } else { follow::files(project)? };
         for Binding { stream, path } in &options.output {
             let config = project.stream(stream)?;
             let inputs = files.inputs.iter().flat_map(|(_, inputs)| inputs).filter_map(|input| input.origin.file());
-            let inputs = inputs.chain([&project.file]);
+            let inputs = inputs.chain([&project.file]).chain(&followed);
             check_output(path, inputs.chain(files.outputs.iter().map(|(.., path)| path)).map(PathBuf::as_path))?;
             files.outputs.push((stream.clone(), config, path.clone()));
         }

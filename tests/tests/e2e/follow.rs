@@ -323,3 +323,11 @@ fn a_rotated_files_last_line_is_taken_once_it_has_settled() {
     stop(run);
     drain(&project, 2);
 }
+
+#[test]
+fn an_output_may_not_replace_a_followed_file() {
+    let project = project("[\"logs/app.log\"]");
+    append(&project, LOG, &lines(0..3));
+    assert_mentions(&project.exits(2, "run --output app=logs/app.log --drain").log, &["would overwrite"]);
+    assert_eq!(project.read(LOG), lines(0..3));
+}
