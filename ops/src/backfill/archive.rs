@@ -92,6 +92,8 @@ pub(super) fn feed(
             while let Some(batches) = runtime.block_on(reader.next())? {
                 let (mut batches, mut frame, mut bytes) = (batches.into_iter().peekable(), Frame::default(), 0);
                 while let Some(batch) = batches.next() {
+                    // A writer that has started again may have cut its batches elsewhere.
+                    let batch = batch.rest_from(next)?;
                     (next, bytes) = (batch.end(), bytes + batch.bytes());
                     frame.batches.push((partition, batch));
                     if bytes >= BATCH_TARGET_BYTES / 2 || batches.peek().is_none() {

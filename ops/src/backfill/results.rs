@@ -67,9 +67,13 @@ pub(super) fn write(plan: &Plan<'_>, folder: &Path, stream: &str, path: &Path) -
             return write(&mut File::create(path)?);
         }
         let part = path.with_file_name(format!(".{}.part", path.file_name().unwrap_or_default().to_string_lossy()));
-        let records = write(&mut File::create(&part)?)?;
-        fs::rename(&part, path)?;
-        Ok(records)
+        let mut file = File::create(&part)?;
+        let whole = write(&mut file).and_then(|records| {
+            file.sync_data()?;
+            fs::rename(&part, path)?;
+            Ok(records)
+        });
+        whole.inspect_err(|_| drop(fs::remove_file(&part)))
     };
     written().with_context(|| format!("cannot write to {}", path.display()))
 }

@@ -41,7 +41,9 @@ pub(crate) async fn run(project: &Project, options: Options) -> anyhow::Result<(
                 return Ok(());
             }
             is_empty = false;
-            lines.print("", &serde_json::to_vec(&Line { shard, held }).unwrap_or_default())
+            // Keys and aggregates are named by their expressions, which may quote a secret.
+            let line = serde_json::to_string(&Line { shard, held }).unwrap_or_default();
+            lines.print("", stylus::secrets::redact(&line).as_bytes())
         };
         replay.state(options.at, &mut see).await
     };

@@ -102,7 +102,10 @@ async fn streams_keep_their_settings(one: &Link, other: &Link) {
     config.retention.age = Some(Duration::from_secs(3600));
     other.create(config.clone()).await.unwrap();
     assert_eq!(one.stream("made").await.unwrap().config, config);
-    for differing in [stream("made", 2, true), stream("made", 3, false)] {
+    // A node that has fewer shards than it once had keeps its partitions.
+    assert_eq!(other.create(stream("made", 2, true)).await.unwrap().partitions.len(), 3);
+    one.create(stream("outside", 3, false)).await.unwrap();
+    for differing in [stream("outside", 2, false), stream("made", 3, false)] {
         assert!(matches!(other.create(differing).await, Err(Error::Refused(_))));
     }
 }

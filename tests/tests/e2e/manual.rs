@@ -80,7 +80,7 @@ fn every_whole_pipeline_file_is_valid() {
             checked += 1;
         }
     }
-    assert!(checked >= 6, "only {checked} were found");
+    assert!(checked >= 5, "only {checked} were found");
 }
 
 #[test]

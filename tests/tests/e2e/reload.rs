@@ -113,6 +113,7 @@ fn a_node_that_could_not_upload_starts_again_as_it_was() {
 
     // A file where its uploads go.
     project.lose(".stylus/store/shop");
+    std::fs::create_dir_all(project.path(".stylus/store")).unwrap();
     project.write(".stylus/store/shop", "");
     project.edit("\nGROUP BY", "\nWHERE n >= 0 GROUP BY");
     assert_mentions(&reload(&run), &["is not applied", "node `totals` has changed"]);

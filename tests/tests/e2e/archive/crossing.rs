@@ -131,6 +131,8 @@ fn a_replay_and_a_rewind_read_what_only_the_archive_has() {
     let (project, events) = (Project::new(&pipeline), events::disordered(15, 3_000));
     project.drain(&events[..2_000]);
     project.drain(&events[2_000..]);
+    // Retention spares the input of the upload before the last, too.
+    project.run("run --drain");
     expire(&project, "events");
     for name in ["totals", "copy"] {
         assert_replays(&project, name);
