@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 use stylus::journal::{Entry, Watermarks};
 use stylus::log::Expiry;
 use stylus::metrics::Figures;
+use stylus::node::Node;
 use stylus::reject::{Counts, Reason};
 use stylus::{Epoch, Timestamp, log};
 use stylus_client::clock::{Clock, SystemClock};
@@ -143,18 +144,32 @@ async fn elsewhere(log: &Link, pipeline: Option<&str>) -> (Vec<ReaderInfo>, Vec<
 
 /// The shards in the file, started or not, and after them any that have been removed but not forgotten.
 pub(crate) async fn of_pipeline(log: &Link, sources: &[Link], pipeline: &Pipeline) -> anyhow::Result<Survey> {
-    let Survey { shards: mut others, expiries } = known(log, sources, Some(&pipeline.file.name)).await?;
+    let nodes: Vec<&Node> = pipeline.nodes.iter().map(|planned| &planned.node).collect();
+    of_nodes(log, sources, &pipeline.file.name, &nodes).await
+}
+
+/// The same, for the `nodes` of the pipeline with that name. The shards of a node are next to each other.
+pub(crate) async fn of_nodes(log: &Link, sources: &[Link], pipeline: &str, nodes: &[&Node]) -> anyhow::Result<Survey> {
+    let Survey { shards: mut others, expiries } = known(log, sources, Some(pipeline)).await?;
     let mut shards = Vec::new();
-    for node in pipeline.nodes.iter().map(|planned| &planned.node) {
-        for number in 0..node.shards {
-            shards.push(match others.iter().position(|it| it.node == node.name && it.shard == number) {
+    for node in nodes {
+        for number in 0..count(node, &others) {
+            let index = others.iter().position(|it| it.node == node.name && it.shard == number);
+            shards.push(match index {
                 Some(index) => others.remove(index),
                 None => status(log, never_started(log, node.reader(number)).await?).await?,
             });
         }
+        shards.extend(others.extract_if(.., |it| it.node == node.name));
     }
     shards.extend(others);
     Ok(Survey { shards, expiries })
+}
+
+/// How many shards `node` has. After a rescale the log decides, as this process may have read the file before it.
+pub(crate) fn count(node: &Node, known: &[ShardStatus]) -> u32 {
+    let rescaled = known.iter().filter(|it| it.entry.scale.generation > 0 && !it.entry.scale.is_retired);
+    rescaled.filter(|it| it.node == node.name).map(|it| it.shard + 1).max().unwrap_or(node.shards)
 }
 
 /// All of its input is lag.

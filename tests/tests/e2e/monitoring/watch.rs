@@ -3,13 +3,14 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
+use serde_json::Value;
 use stylus_tests::{Process, Signal, wait};
 
 use crate::support::events;
 use crate::support::pipeline::windowed;
 use crate::support::project::{Project, assert_exit, stop};
 use crate::support::rows::parse;
-use crate::support::services::Services;
+use crate::support::services::{Services, ready};
 
 /// Runs its arguments on a terminal of 40 columns, types Ctrl-C after two frames, and prints what was shown.
 const ON_A_TERMINAL: &str = r#"
@@ -80,4 +81,26 @@ fn it_prints_json_lines_and_ends_when_its_reader_does() {
     let _ = watch.kill();
     assert!(watch.wait().is_ok() && ended.unwrap().success());
     project.exits(2, "status --watch --every 0s");
+}
+
+#[test]
+fn it_follows_rescales_that_came_after_it_read_the_file() {
+    let project = Project::new(&windowed(2, 2));
+    let run = ready(project.spawn("run --listen 127.0.0.1:0 --http 127.0.0.1:0"));
+    project.produce(&events::disordered(101, 300));
+    project.await_caught_up("totals");
+    let watch = project.spawn("status --watch --json --every 100ms");
+    let states = || {
+        let printed = watch.stdout();
+        let line: Value = serde_json::from_str(printed.rsplit_once('\n')?.0.lines().next_back()?).ok()?;
+        Some(line["nodes"].as_array()?.iter().map(|shard| shard["state"].clone()).collect::<Vec<_>>())
+    };
+    wait::until("a line", || states().is_some()).unwrap();
+    for shards in [3, 1] {
+        project.write("pipeline.toml", windowed(2, shards));
+        project.run("rescale");
+        wait::until("only the new shards", || states() == Some(vec![Value::from("running"); shards])).unwrap();
+    }
+    stop(watch);
+    stop(run);
 }
