@@ -5,19 +5,10 @@
 
 use std::time::Duration;
 
-use stylus_pipelines::{Pipeline, PlannedNode};
-
-use crate::monitor::shards::ShardStatus;
+use stylus_pipelines::PlannedNode;
 
 /// A healthy shard is this far behind now and then.
-const USUAL: Duration = Duration::from_secs(2);
-
-/// None if every shard keeps up. A node that has left the file holds nothing up.
-#[allow(dead_code)]
-pub(crate) fn of<'a>(pipeline: &Pipeline, shards: &'a [ShardStatus]) -> Option<&'a ShardStatus> {
-    let overdue = |shard: &'a ShardStatus| Some((shard, shard.lag_seconds, allowance(pipeline.node(&shard.node)?)));
-    worst(shards.iter().filter_map(overdue))
-}
+pub(crate) const USUAL: Duration = Duration::from_secs(2);
 
 /// The lag that means nothing in `planned`. A sink gathers records on purpose before it commits them.
 pub(super) fn allowance(planned: &PlannedNode) -> Duration {

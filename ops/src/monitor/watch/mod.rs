@@ -52,7 +52,12 @@ async fn draw_frames(project: &Project, every: Duration, is_json: bool) -> anyho
             Ok(survey) if is_json => Status { pipeline: name, nodes: &survey.shards }.line()?,
             Ok(survey) => {
                 let before = surveys.front().map(|(time, survey)| (&survey.shards[..], (now - *time).as_secs_f64()));
-                screen::frame(name, &node::all(&survey.shards, before), size)
+                let mut nodes = node::all(&survey.shards, before);
+                for node in &mut nodes {
+                    // One that runs was added after the file was read.
+                    node.is_removed = node.down.len() == node.shards && pipeline.node(&node.name).is_none();
+                }
+                screen::frame(name, &nodes, size)
             }
             Err(error) if is_json => {
                 tracing::warn!("{error:#}");

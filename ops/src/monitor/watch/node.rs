@@ -3,11 +3,11 @@
 use stylus::metrics::Figures;
 use stylus::reject::Reason;
 
+use crate::console::bottleneck;
 use crate::monitor::shards::{ShardStatus, State};
 use crate::monitor::table::{count, span};
 
-/// A shorter wait is just the step under way.
-const BEHIND_SECONDS: f64 = 2.0;
+const BEHIND_SECONDS: f64 = bottleneck::USUAL.as_secs_f64();
 /// The share of its time from which processing is what limits a shard.
 const BUSY: f64 = 0.7;
 
@@ -16,6 +16,8 @@ const BUSY: f64 = 0.7;
 pub(super) struct Node {
     pub(super) name: String,
     pub(super) shards: usize,
+    /// It has stopped and left the file, so it holds nothing up.
+    pub(super) is_removed: bool,
     pub(super) down: Vec<u32>,
     pub(super) starting: Vec<u32>,
     pub(super) read_rate: Option<f64>,
@@ -60,6 +62,7 @@ impl Node {
         Self {
             name: shards.first().map(|shard| shard.node.clone()).unwrap_or_default(),
             shards: shards.len(),
+            is_removed: false,
             down: in_state(State::Down),
             starting: in_state(State::Starting),
             read_rate: sum(|it| it.records_in as f64),
@@ -78,7 +81,7 @@ impl Node {
     }
 
     pub(super) fn is_behind(&self) -> bool {
-        self.lag_seconds > self.batching_seconds + BEHIND_SECONDS
+        !self.is_removed && self.lag_seconds > self.batching_seconds + BEHIND_SECONDS
     }
 
     /// A sentence on what is wrong, if anything is.
@@ -99,7 +102,9 @@ impl Node {
             [only] => format!("shard {only} is"),
             _ => format!("shards {} are", numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(", ")),
         };
-        if !self.down.is_empty() {
+        if self.is_removed {
+            Some(format!("it is not in the file, and records are kept for it until `stylus forget {}`", self.name))
+        } else if !self.down.is_empty() {
             Some(format!("{} down", which(&self.down)))
         } else if self.is_failing && (self.batching_seconds > 0.0 || !self.starting.is_empty()) {
             Some("its destination is failing; its log says how".into())

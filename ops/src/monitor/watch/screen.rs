@@ -39,7 +39,7 @@ impl Size {
 /// The sentences come first, the worst on top, as a low terminal loses the last lines.
 pub(super) fn frame(pipeline: &str, nodes: &[Node], terminal: Option<Size>) -> String {
     let mut troubled: Vec<_> = nodes.iter().filter_map(|node| Some((node, node.trouble()?))).collect();
-    let excess = |node: &Node| node.lag_seconds - node.batching_seconds;
+    let excess = |node: &Node| if node.is_removed { 0.0 } else { node.lag_seconds - node.batching_seconds };
     troubled.sort_by(|(one, _), (other, _)| excess(other).total_cmp(&excess(one)));
     let bottleneck = troubled.first().map(|(node, _)| *node).filter(|node| node.is_behind()).map(|node| &node.name);
     let title = match bottleneck {
@@ -182,6 +182,15 @@ totals  1/2 down      -      -  1.5M      5m     -          -        0  3.0MiB
 
 ";
         assert_eq!(frame("shop", &nodes(), None), expected);
+    }
+
+    #[test]
+    fn a_removed_node_is_not_the_bottleneck() {
+        let [kept, totals] = nodes();
+        let nodes = [Node { lag_seconds: 9.0, ..kept }, Node { is_removed: true, ..totals }];
+        let frame = frame("shop", &nodes, None);
+        assert!(frame.starts_with("shop: the bottleneck is kept\n"), "{frame}");
+        assert!(frame.contains("\ntotals: it is not in the file, and records are kept for it until"), "{frame}");
     }
 
     #[test]
