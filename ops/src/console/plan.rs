@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use stylus::node::Node;
+use stylus::node::{Node, Origin};
 use stylus::schema::Column;
 use stylus_client::protocol::StreamConfig;
 use stylus_pipelines::file::Source;
@@ -13,8 +13,10 @@ use stylus_pipelines::{Pipeline, PlannedNode};
 
 use super::bottleneck;
 use crate::connect::{self, Link};
+use crate::monitor::shards::{self, ShardStatus};
 use crate::project::Project;
 
+#[derive(Clone)]
 pub(super) struct Plan {
     pub(super) name: String,
     /// Each comes after those that it reads.
@@ -24,6 +26,7 @@ pub(super) struct Plan {
     pub(super) brokers: Vec<Link>,
 }
 
+#[derive(Clone)]
 pub(super) struct Vertex {
     pub(super) node: Node,
     /// The lag that means nothing in it.
@@ -32,6 +35,7 @@ pub(super) struct Vertex {
     pub(super) facts: Value,
 }
 
+#[derive(Clone)]
 pub(super) struct Stream {
     /// As the file names it.
     pub(super) name: String,
@@ -61,6 +65,35 @@ impl Plan {
         streams.extend(pipeline.nodes.iter().flat_map(Stream::of_node));
         let nodes = pipeline.nodes.iter().map(|planned| Vertex::new(pipeline, planned)).collect();
         Ok(Self { name: pipeline.file.name.clone(), nodes, streams, brokers })
+    }
+
+    /// With the shards and partitions that the log has now. A rescale restarts no process that serves the console.
+    pub(super) fn rescaled(&self, known: &[ShardStatus]) -> Self {
+        let mut plan = self.clone();
+        for vertex in &mut plan.nodes {
+            vertex.node.shards = shards::count(&vertex.node, known);
+        }
+        // A source that names its own brokers cannot grow.
+        for stream in plan.streams.iter_mut().filter(|stream| stream.brokers.is_empty()) {
+            let writer = plan.nodes.iter().find(|it| stream.writer.as_ref() == Some(&it.node.name));
+            let read = known.iter().flat_map(|shard| &shard.lags).filter(|lag| lag.of.stream == stream.config.name);
+            let read = read.map(|lag| lag.of.partition + 1).fold(stream.config.partitions, u32::max);
+            let partitions = writer.map_or(read, |it| it.node.shards);
+            stream.config.partitions = partitions;
+            stream.facts["partitions"] = partitions.into();
+        }
+        for Vertex { node, .. } in &mut plan.nodes {
+            for input in &mut node.inputs {
+                let stream =
+                    plan.streams.iter().find(|it| it.brokers.is_empty() && it.config.name == input.stream.name);
+                if let Some(stream) = stream {
+                    input.stream.partitions = stream.config.partitions;
+                } else if matches!(input.origin, Origin::Repartition { .. }) {
+                    input.stream.partitions = node.shards * node.shards;
+                }
+            }
+        }
+        plan
     }
 
     /// By its name in the file.

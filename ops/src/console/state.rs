@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
+use stylus::journal::Entry;
 use stylus::log::{self, Expiry};
-use stylus::node::{Input, Origin};
+use stylus::node::{Input, Node, Origin};
 use stylus_client::clock::{Clock, SystemClock};
 use tokio::time::timeout;
 
@@ -24,23 +25,26 @@ pub(super) async fn read(plan: &Plan, home: &Link) -> anyhow::Result<Value> {
     let others = plan.brokers.iter().zip(ids).filter(|(_, id)| matches!(id, Ok(Ok(id)) if *id != home_id));
     let others: Vec<Link> = others.map(|(log, _)| log.clone()).collect();
     let sources: Vec<_> = plan.streams.iter().filter(|stream| stream.writer.is_none()).collect();
+    let nodes: Vec<&Node> = plan.nodes.iter().map(|vertex| &vertex.node).collect();
     let now = SystemClock.now();
     let (survey, ends) = tokio::join!(
-        shards::known(home, &others, Some(&plan.name)),
+        shards::of_nodes(home, &others, &plan.name, &nodes),
         join_all(sources.iter().map(|source| end(plan, source, home)))
     );
     let survey = survey?;
+    let plan = &plan.rescaled(&survey.shards);
+    let retired = retired(plan, &survey.shards, home).await?;
 
     let mut warnings = Expiry::warnings(&survey.expiries);
     let mut streams = Vec::new();
-    for (source, end) in sources.iter().zip(ends) {
+    for (source, end) in plan.streams.iter().filter(|stream| stream.writer.is_none()).zip(ends) {
         if end.is_none() {
             warnings.push(format!("A broker that holds {} does not answer, so its lag is left out", source.name));
         }
         streams.push(with(&source.facts, json!({ "written": end })));
     }
     for stream in plan.streams.iter().filter(|stream| stream.writer.is_some()) {
-        streams.push(with(&stream.facts, json!({ "written": written(stream, &survey.shards) })));
+        streams.push(with(&stream.facts, json!({ "written": written(stream, &survey.shards, &retired) })));
     }
     let lags = plan.nodes.iter().flat_map(|vertex| {
         shards_of(vertex, &survey.shards).into_iter().map(|shard| (shard, shard.lag_seconds, vertex.allowance))
@@ -66,17 +70,34 @@ async fn end(plan: &Plan, source: &Stream, home: &Link) -> Option<u64> {
     Some(end)
 }
 
-/// The records that a node's shards have written to one of its streams.
-fn written(stream: &Stream, shards: &[ShardStatus]) -> u64 {
-    let writers = shards.iter().filter(|shard| stream.writer.as_ref() == Some(&shard.node));
-    if stream.name.ends_with(".rejects") {
-        return writers.flat_map(|shard| stylus::reject::Reason::ALL.map(|reason| shard.rejects.get(reason))).sum();
+/// The last entry of each shard that a rescale has removed, with the name of its node.
+async fn retired(plan: &Plan, shards: &[ShardStatus], home: &Link) -> anyhow::Result<Vec<(String, Entry)>> {
+    let mut entries = Vec::new();
+    for vertex in &plan.nodes {
+        let width = shards_of(vertex, shards).first().map_or(0, |shard| shard.entry.scale.width);
+        for number in vertex.node.shards..width {
+            let journal = vertex.node.journal_of(number);
+            if let Some(entry) = Entry::last(home.as_ref(), &journal).await? {
+                entries.push((vertex.node.name.clone(), entry));
+            }
+        }
     }
-    let marks = writers.filter_map(|shard| shard.entry.marks.get(&stream.config.name));
+    Ok(entries)
+}
+
+/// The records that a node's shards, present and past, have written to one of its streams.
+fn written(stream: &Stream, shards: &[ShardStatus], retired: &[(String, Entry)]) -> u64 {
+    let present = shards.iter().filter(|shard| !shard.entry.scale.is_retired).map(|shard| (&shard.node, &shard.entry));
+    let all = present.chain(retired.iter().map(|(node, entry)| (node, entry)));
+    let writers = all.filter(|(node, _)| stream.writer.as_ref() == Some(*node)).map(|(_, entry)| entry);
+    if stream.name.ends_with(".rejects") {
+        return writers.flat_map(|entry| stylus::reject::Reason::ALL.map(|reason| entry.rejects.get(reason))).sum();
+    }
+    let marks = writers.filter_map(|entry| entry.marks.get(&stream.config.name));
     marks.flat_map(|mark| mark.ends.values()).map(|end| end.0).sum()
 }
 
-/// Those that the log knows and the file still has, in order.
+/// In order.
 fn shards_of<'a>(vertex: &Vertex, shards: &'a [ShardStatus]) -> Vec<&'a ShardStatus> {
     let find = |number| shards.iter().find(|shard| shard.node == vertex.node.name && shard.shard == number);
     vertex.shards().filter_map(find).collect()

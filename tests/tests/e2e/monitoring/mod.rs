@@ -1,5 +1,6 @@
 //! Monitoring as an operator sets it up: Prometheus, the shipped alerts and dashboard, logs, and `status --watch`.
 
+mod console;
 mod figures;
 mod logs;
 mod prometheus;
