@@ -64,6 +64,10 @@ struct Lane {
 
 /// None if the node follows no event time.
 pub(super) fn explain(plan: &Plan, vertex: &Vertex, standings: Standings<'_>, now: Timestamp) -> Option<Hold> {
+    // An archive's writer reads the time column only to name its files.
+    if vertex.node.outputs.is_empty() {
+        return None;
+    }
     let (mut path, mut lanes) = (Vec::new(), lanes_of(plan, vertex, None, standings, now));
     let cause = loop {
         let lane = lanes.first()?.clone();

@@ -117,13 +117,16 @@ impl Plan {
 
 impl Vertex {
     fn new(pipeline: &Pipeline, planned: &PlannedNode) -> Self {
-        let (node, file, allowance) = (planned.node.clone(), &pipeline.file, bottleneck::allowance(planned));
-        let outline = file.outline(&node.name);
+        let (node, file) = (planned.node.clone(), &pipeline.file);
+        let archive = file.archives.iter().find(|archive| archive.writer() == node.name);
+        let (outline, allowance) = (file.outline(&node.name), bottleneck::allowance(planned, archive));
+        // Its location may have come from a variable.
+        let text = archive.map_or(outline.text, |archive| format!("the archive of {}, as Parquet files", archive.of));
         let kept = if planned.state.is_some() { "remote" } else { "local" };
         let facts = json!({
             "name": node.name,
             "kind": outline.kind,
-            "text": outline.text,
+            "text": text,
             "state": if node.layout.is_empty() { "none" } else { kept },
             "semantics": { "state": node.semantics.state().name(), "output": node.semantics.output().name() },
             "checkpoint_seconds": file.checkpoint_every.as_secs_f64(),

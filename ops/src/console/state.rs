@@ -112,6 +112,7 @@ fn node(plan: &Plan, vertex: &Vertex, all: &[ShardStatus], now: stylus::Timestam
     };
     let live = json!({
         "shard_count": vertex.node.shards,
+        "is_failing": shards.iter().any(|shard| shard.figures.as_ref().is_some_and(|it| it.is_failing)),
         "shards": shards,
         "inputs": vertex.node.inputs.iter().filter_map(input).collect::<Vec<_>>(),
         "hold": hold::explain(plan, vertex, &standing, now),

@@ -60,3 +60,17 @@ fn a_node_that_was_never_started_is_the_bottleneck() {
     ];
     await_state(&broker, &expected);
 }
+
+#[test]
+fn an_archive_s_writer_may_wait_as_long_as_the_file_says() {
+    let project = Project::new(&windowed(1, 1));
+    project.edit("idle = ", "archive = { to = 'history', every = '1h' }\nidle = ");
+    let broker = Services::new(&project).broker();
+    let expected = [
+        ("/nodes/1/text", json!("the archive of events, as Parquet files")),
+        ("/nodes/1/allowance_seconds", json!(3_602.0)),
+        ("/nodes/1/hold", Value::Null),
+        ("/nodes/1/is_failing", json!(false)),
+    ];
+    await_state(&broker, &expected);
+}
