@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { short, span } from "../../ops/src/console/web/format.js";
+import { ailment } from "../../ops/src/console/web/health.js";
 import { History, MOST_SAMPLES, SPAN_MS, keys } from "../../ops/src/console/web/history.js";
 import { layout } from "../../ops/src/console/web/layout.js";
 
@@ -52,6 +53,18 @@ test("history is bounded in time and in size", () => {
   const every = (/** @type {number} */ seconds) => sampled(Array.from({ length: 2000 }, (_, at) => [at * seconds, at]));
   assert.equal(every(2).samples.length, SPAN_MS / 2000 + 1);
   assert.equal(every(0.1).samples.length, MOST_SAMPLES);
+});
+
+test("a node's ailment is the gravest that its shards have", () => {
+  /** @param {string} kind @param {boolean} is_failing @param {string[]} states */
+  const of = (kind, is_failing, ...states) =>
+    ailment(/** @type {any} */ ({ kind, is_failing, shards: states.map((state, shard) => ({ shard, state })) }));
+  assert.equal(of("sql", false, "running"), null);
+  assert.equal(of("sink", true, "down")?.label, "down");
+  assert.equal(of("sql", false, "down", "starting", "down")?.label, "2/3 down");
+  assert.match(of("sink", true, "starting")?.sentence ?? "", /^Its destination is failing/);
+  assert.equal(of("sql", true, "running", "starting")?.sentence, "Shard 1 is starting.");
+  assert.match(of("sql", true, "running")?.sentence ?? "", /^Its uploads are failing/);
 });
 
 test("figures are short", () => {

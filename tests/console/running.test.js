@@ -106,7 +106,7 @@ describe("the console of a running pipeline", () => {
     const [pid] = run.children("node kept ");
     process.kill(pid, "SIGSTOP");
     await post("10:06:00", TOPICS);
-    await shows("#verdict", /^kept is the bottleneckIt has 12 records to read.*stopped committing/);
+    await shows("#verdict", /^kept is the bottleneckIt has 12 records to read.*It is down/);
     await shows(".box.bottleneck", /^kept.*Bottleneck$/);
     await shows(".edge.behind .lag", /^12 · [\d.]+ s$/);
     await shows("#lag .legend", /kept [1-9][\d.]* s/);
@@ -117,12 +117,23 @@ describe("the console of a running pipeline", () => {
     await shows("#watermark", /ends after 2025-03-01 10:05:50 UTC/);
   });
 
-  test("so does a frozen shard that reads only what the other sends it", async () => {
+  test("a shard that is down is shown so, though it has nothing to read", async () => {
+    const [pid] = run.children("node totals --shard 1 ");
+    process.kill(pid, "SIGSTOP");
+    await shows("#verdict", /^totals needs attentionShard 1 is down/);
+    await shows(".box.broken", /^totals.*1\/2 down$/);
+    await shows("#shards tbody td:first-child", /^0\n1down$/);
+    process.kill(pid, "SIGCONT");
+    await shows("#verdict", /^Nothing is behind/);
+  });
+
+  test("a frozen shard that reads only what the other sends it holds the watermark", async () => {
     const [pid] = run.children("node totals --shard 1 ");
     process.kill(pid, "SIGSTOP");
     await post("10:06:05", TOPICS);
     await shows(".trail li", /^totals waits for its own shard 1$/);
-    await shows("#watermark", /ends after 2025-03-01 10:05:50 UTC.*Shard 1 of totals is behind/);
+    // Shards tell each other only the start of the first window that is open.
+    await shows("#watermark", /ends after 2025-03-01 10:05:00 UTC.*Shard 1 of totals is behind/);
     process.kill(pid, "SIGCONT");
     await shows("#watermark", /ends after 2025-03-01 10:05:55 UTC.*furthest back/);
   });

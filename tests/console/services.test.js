@@ -77,3 +77,16 @@ test("a monitor follows a source on two brokers, through idleness and the loss o
   await home.kill();
   assert.deepEqual(await get("state"), { error: "the broker does not answer" });
 });
+
+test("behind a token the page works for a reader, and for nobody else", async (context) => {
+  const pipeline = 'name = "web"\n[streams.hits]\ncolumns = { page = "text" }\n';
+  const [folder, browser] = [new Folder({ "pipeline.toml": pipeline, tokens: "read r\n" }), await launch()];
+  context.after(() => Promise.all([browser.close(), folder.remove()]));
+  const address = await folder.start(`${BROKER} --tokens tokens`).console();
+  for (const path of ["", "console/main.js", "console/state", "console/newest?stream=hits"]) {
+    assert.equal((await fetch(address + path)).status, 401);
+  }
+  const page = await browser.newPage({ httpCredentials: { username: "anyone", password: "r" } });
+  await page.goto(`${address}#/stream/hits`);
+  await eventually(async () => assert.match(await page.locator("#tail").innerText(), /No records yet/));
+});

@@ -23,6 +23,7 @@ const FILES: &[(&str, &str)] = files![
     "format.js",
     "graph.css",
     "graph.js",
+    "health.js",
     "highlight.js",
     "history.js",
     "icon.svg",

@@ -9,11 +9,11 @@
  * @typedef {{ name: string, kind: "sql" | "rust" | "python" | "command" | "sink", text: string,
  *   state: "none" | "local" | "remote", semantics: { state: string, output: string }, checkpoint_seconds: number,
  *   upload_seconds: number, allowance_seconds: number, shard_count: number, shards: Shard[], inputs: Input[],
- *   hold: Hold | null }} Vertex
+ *   hold: Hold | null, is_failing: boolean }} Vertex
  * @typedef {{ stream: string, read: number, lag_records: number, lag_seconds: number }} Input
  * @typedef {{ shard: number, step: number, lag_records: number, lag_seconds: number, watermark: string | null,
  *   rejects: Record<string, number>, differing_steps: number, checkpoint_age_seconds: number | null,
- *   upload_age_seconds: number | null }} Shard
+ *   upload_age_seconds: number | null, state: "running" | "starting" | "down" }} Shard
  * @typedef {{ cause: "unread" | "empty" | "slowest" | "idle" | "writer", path: Lane[], lanes: Lane[],
  *   lane_count: number }} Hold
  * @typedef {{ node: string, shard: number, stream: string | null, partition: number, watermark: string | null,

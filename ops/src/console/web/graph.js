@@ -2,6 +2,7 @@
 
 import { h, svg } from "./dom.js";
 import { KINDS, clip, count, rate, short, span, whole } from "./format.js";
+import { ailment } from "./health.js";
 import { keys } from "./history.js";
 import { layout } from "./layout.js";
 import { address } from "./parts.js";
@@ -9,7 +10,8 @@ import { address } from "./parts.js";
 /** @import { Input, Vertex } from "./api.js" */
 /** @import { View } from "./main.js" */
 /** @import { Cell } from "./layout.js" */
-/** @typedef {{ kind: "node" | "stream", name: string, about: string, note: string, tone: string }} Box */
+/** @typedef {{ kind: "node" | "stream", name: string, about: string, note: string, tone: string,
+ *   trouble?: string }} Box */
 /** @typedef {{ x: number, y: number }} Spot */
 
 const BOX = { width: 136, height: 68 };
@@ -88,23 +90,29 @@ function boxesOf({ state, history }) {
     })),
     ...state.nodes.map((node) => {
       const flow = node.kind === "sink" ? keys.read(node.name) : keys.written(node.name);
+      const found = ailment(node);
       return {
         kind: /** @type {const} */ ("node"),
         name: node.name,
         about: `${KINDS[node.kind]} · ${count(node.shard_count, "shard")}`,
         note: `${rate(history.rate(flow))} out`,
         tone: state.bottleneck?.node === node.name ? "bottleneck" : "",
+        trouble: found?.isBroken ? found.label : "",
       };
     }),
   ];
 }
 
 /** @param {Box} box @param {Spot} corner @param {boolean} isChosen @param {boolean} isUpright */
-function card({ kind, name, about, note, tone }, { x, y }, isChosen, isUpright) {
+function card({ kind, name, about, note, tone, trouble }, { x, y }, isChosen, isUpright) {
   // Beside the arrow that comes from above.
   const flag = BOX.width - (isUpright ? 60 : 88);
-  const label = [name, tone, about, note].filter(Boolean).join(", ");
-  const attributes = { href: address(kind, name), class: `box ${kind} ${tone}`, "data-name": name };
+  const label = [name, tone, trouble, about, note].filter(Boolean).join(", ");
+  const attributes = {
+    href: address(kind, name),
+    class: `box ${kind} ${tone || (trouble ? "broken" : "")}`,
+    "data-name": name,
+  };
   return svg(
     "a",
     { ...attributes, "aria-label": label, "aria-current": isChosen && "page", transform: `translate(${x} ${y})` },
@@ -113,7 +121,7 @@ function card({ kind, name, about, note, tone }, { x, y }, isChosen, isUpright) 
     svg("rect", { class: "face", x: 0.5, y: 0.5, width: BOX.width - 1, height: BOX.height - 1, rx: 8 }),
     svg("text", { class: "title", x: 12, y: 24 }, clip(name, 14)),
     svg("text", { x: 12, y: 41 }, about),
-    svg("text", { class: "note", x: 12, y: 56 }, note),
+    svg("text", { class: trouble ? "note trouble" : "note", x: 12, y: 56 }, trouble || note),
     tone && svg("rect", { class: "flag", x: flag, y: -9, width: 80, height: 18, rx: 9 }),
     tone && svg("text", { class: "flag", x: flag + 40, y: 4 }, "Bottleneck"),
   );

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { KINDS, ago, count, moment, span, whole } from "./format.js";
 import { sql } from "./highlight.js";
 import { keys, sum } from "./history.js";
-import { empty, heading, link, panel, table, tag } from "./parts.js";
+import { heading, healthTag, link, panel, table, tag } from "./parts.js";
 import { rejectsPanel, tailPanel } from "./records.js";
 import { watermarkPanel } from "./watermark.js";
 
@@ -38,6 +38,7 @@ export function nodeView(view, node) {
       tag(KINDS[kind]),
       kind !== "sink" && [tag(STATES[node.state]), tag(guarantee)],
       state.bottleneck?.node === name && tag("bottleneck", "warn"),
+      healthTag(node),
     ),
     h("div", { class: "pair" }, throughputChart(view, flows), lagChart(view, lags)),
     h("div", { class: "pair" }, definition(view, node), watermarkPanel(state, node)),
@@ -70,6 +71,7 @@ function shards(node) {
   const rows = node.shards.map((shard) => [
     [
       String(shard.shard),
+      shard.state !== "running" && tag(shard.state, shard.state === "down" ? "bad" : ""),
       shard.step === 0 && tag("no step yet"),
       shard.differing_steps > 0 && tag(`${count(shard.differing_steps, "repeated step")} differed`, "bad"),
     ],
@@ -81,13 +83,6 @@ function shards(node) {
     ago(shard.checkpoint_age_seconds),
     ago(shard.upload_age_seconds),
   ]);
-  const absent = node.shard_count - rows.length;
   const cadence = `checkpoints every ${span(node.checkpoint_seconds)}, uploads every ${span(node.upload_seconds)}`;
-  return panel(
-    "shards",
-    "Shards",
-    node.kind !== "sink" && cadence,
-    rows.length > 0 && table("Shards", HEADS, rows),
-    absent > 0 && empty(`${count(absent, "shard")} never started.`),
-  );
+  return panel("shards", "Shards", node.kind !== "sink" && cadence, table("Shards", HEADS, rows));
 }

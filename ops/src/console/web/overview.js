@@ -4,7 +4,7 @@ import { lagChart, throughputChart } from "./chart.js";
 import { h } from "./dom.js";
 import { KINDS, ago, moment, rate, span, whole } from "./format.js";
 import { keys, lag, sum } from "./history.js";
-import { empty, link, panel, table, tag } from "./parts.js";
+import { empty, healthTag, link, panel, table, tag } from "./parts.js";
 
 /** @import { Vertex } from "./api.js" */
 /** @import { View } from "./main.js" */
@@ -53,7 +53,7 @@ function row({ history }, node) {
   const isRejecting = history.rate(keys.written(`${node.name}.rejects`));
   const rejects = whole(sum(node.shards.flatMap((shard) => Object.values(shard.rejects))));
   return [
-    link("node", node.name),
+    [link("node", node.name), healthTag(node)],
     KINDS[node.kind],
     whole(node.shard_count),
     rate(history.rate(keys.read(node.name))),

@@ -1,6 +1,7 @@
 // The pieces that every view is made of.
 
 import { h } from "./dom.js";
+import { ailment } from "./health.js";
 
 /** @import { Child, Children } from "./dom.js" */
 
@@ -18,6 +19,12 @@ export const empty = (...words) => h("p", { class: "empty" }, words);
 
 /** @param {string} text @param {"" | "warn" | "bad"} tone */
 export const tag = (text, tone = "") => h("span", { class: `tag ${tone}` }, text);
+
+/** Nothing for a node that is well. @param {import("./api.js").Vertex} node */
+export function healthTag(node) {
+  const found = ailment(node);
+  return found && tag(found.label, found.isBroken ? "bad" : "");
+}
 
 /** @param {"node" | "stream"} kind @param {string} name */
 export const address = (kind, name) => `#/${kind}/${encodeURIComponent(name)}`;

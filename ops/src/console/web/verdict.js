@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { count, rate, span } from "./format.js";
+import { ailment } from "./health.js";
 import { keys, lag, sum } from "./history.js";
 import { link } from "./parts.js";
 
@@ -16,6 +17,14 @@ export function verdict({ state, history }) {
     const rates = names.map((name) => history.rate(keys.written(name)));
     return rates.includes(null) ? null : sum(rates.map(Number));
   };
+  const [broken, ...others] = state.nodes.filter((it) => ailment(it)?.isBroken);
+  if (!node && broken) {
+    const title = [
+      link("node", broken.name),
+      others.length ? ` and ${others.length} more need attention` : " needs attention",
+    ];
+    return banner("bad", title, `${ailment(broken)?.sentence} No record is overdue yet.`);
+  }
   if (!node && sources.every((source) => source.written === 0)) {
     const command = h("code", {}, `stylus produce ${sources[0]?.name ?? "STREAM"} FILE`);
     return banner("quiet", "No records yet", ["Write some with ", command, ", and they will show here."]);
@@ -33,10 +42,14 @@ export function verdict({ state, history }) {
   const { records, seconds } = lag(node);
   const [reading, arriving] = [history.rate(keys.read(node.name)), flow(node.inputs.map((input) => input.stream))];
   const shard = state.bottleneck?.shard ?? 0;
-  const isStopped = history.rate(keys.steps(node.name, shard)) === 0;
+  // A sink commits only once it has gathered for its whole age.
+  const isStopped = node.kind !== "sink" && history.rate(keys.steps(node.name, shard)) === 0;
   const stopped = `${node.shard_count > 1 ? `Shard ${shard}` : "It"} has stopped committing: check its process and its log.`;
   const backlog = `It has ${count(records, "record")} to read, and is ${span(seconds)} behind.`;
-  const words = `${backlog} ${isStopped ? stopped : trend(records, reading, arriving)}`;
+  // No step waits for an upload, so that explains no lag.
+  const isExplained = node.kind === "sink" || node.shards.some((it) => it.state !== "running");
+  const why = (isExplained && ailment(node)?.sentence) || (isStopped ? stopped : trend(records, reading, arriving));
+  const words = `${backlog} ${why}`;
   return banner("warn", [link("node", node.name), " is the bottleneck"], words);
 }
 
