@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { short, span } from "../../ops/src/console/web/format.js";
+import { clip, short, span } from "../../ops/src/console/web/format.js";
 import { ailment } from "../../ops/src/console/web/health.js";
 import { History, MOST_SAMPLES, SPAN_MS, keys } from "../../ops/src/console/web/history.js";
 import { layout } from "../../ops/src/console/web/layout.js";
@@ -70,6 +70,13 @@ test("a node's ailment is the gravest that its shards have", () => {
 test("figures are short", () => {
   assert.deepEqual([0, 0.04, 7.26, 999.6, 12345, 4e6].map(short), ["0", "0", "7.3", "1k", "12.3k", "4M"]);
   assert.deepEqual([0, 0.012, 2.34, 119, 600, 1e6].map(span), ["0 s", "12 ms", "2.3 s", "119 s", "10 min", "12 d"]);
+});
+
+test("a long name keeps its end", () => {
+  assert.deepEqual(
+    [clip("sales_by_minute", 15), clip("sales_by_minute.archive", 15)],
+    ["sales_by_minute", "sales_b…archive"],
+  );
 });
 
 test("in any graph, edges run forward and nothing shares a cell", () => {

@@ -38,5 +38,6 @@ export const moment = (time) => (time ? `${time.slice(0, 10)} ${time.slice(11, 1
 /** The time of day in UTC. @param {number} milliseconds */
 export const clock = (milliseconds) => new Date(milliseconds).toISOString().slice(11, 19);
 
-/** @param {string} text @param {number} most */
-export const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+/** Cut in the middle, as names often differ only at the end. @param {string} text @param {number} most */
+export const clip = (text, most) =>
+  text.length > most ? `${text.slice(0, most >> 1)}…${text.slice(-((most - 1) >> 1))}` : text;

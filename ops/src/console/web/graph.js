@@ -119,7 +119,7 @@ function card({ kind, name, about, note, tone, trouble }, { x, y }, isChosen, is
     svg("title", {}, name),
     svg("rect", { class: "ring", x: -4, y: -4, width: BOX.width + 8, height: BOX.height + 8, rx: 12 }),
     svg("rect", { class: "face", x: 0.5, y: 0.5, width: BOX.width - 1, height: BOX.height - 1, rx: 8 }),
-    svg("text", { class: "title", x: 12, y: 24 }, clip(name, 14)),
+    svg("text", { class: name.length > 12 ? "title long" : "title", x: 12, y: 24 }, clip(name, 15)),
     svg("text", { x: 12, y: 41 }, about),
     svg("text", { class: trouble ? "note trouble" : "note", x: 12, y: 56 }, trouble || note),
     tone && svg("rect", { class: "flag", x: flag, y: -9, width: 80, height: 18, rx: 9 }),
