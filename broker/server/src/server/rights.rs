@@ -18,7 +18,8 @@ pub fn permit(right: Right, request: Request, view: &View) -> Result<Request, Er
         {
             return Ok(Request::Stream(found.config.name));
         }
-        Request::Forget(_) => Right::Admin,
+        // A node forgets the shards that a rescale has removed, and the first is never among them.
+        Request::Forget(journal) if journal.partition == 0 => Right::Admin,
         _ if request.writes() => Right::Write,
         _ => Right::Read,
     };

@@ -37,6 +37,29 @@ fn each_command_needs_its_right() {
 }
 
 #[test]
+fn a_rescale_needs_no_more_than_the_node_does() {
+    let (project, events) = (project(&windowed(2, 3), "127.0.0.1"), disordered(104, 300));
+    let server = Server::start(&project, "0.0.0.0", "broker --tokens tokens");
+    let run = |code, token, arguments: &str| {
+        let arguments = format!("{arguments} --broker {}", server.native);
+        assert_exit(code, project.run_with(&[("STYLUS_TOKEN", token)], &arguments))
+    };
+    let shards = || rows::parse(&run(0, READ, "status --json").stdout)[0]["nodes"].as_array().unwrap().len();
+    project.write("events.jsonl", events::lines(&events));
+    run(0, WRITE, "produce events events.jsonl");
+    run(0, WRITE, "run --drain");
+
+    project.write("pipeline.toml", windowed(2, 2));
+    assert_mentions(&run(2, READ, "rescale").log, &["the write right"]);
+    run(0, WRITE, "rescale");
+    assert_eq!(shards(), 2);
+
+    project.write("pipeline.toml", source(2));
+    assert_mentions(&run(2, WRITE, "forget totals").log, &["the admin right"]);
+    assert_eq!(shards(), 2);
+}
+
+#[test]
 fn http_needs_a_token_for_all_but_the_probes() {
     let project = project(&windowed(1, 1), "127.0.0.1");
     let server = Server::start(&project, "0.0.0.0", "broker --tokens tokens");
