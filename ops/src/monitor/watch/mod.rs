@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use screen::Size;
+use stylus_client::Error::Denied;
 use tokio::time::Instant;
 
 use super::shards::{self, Status, Survey};
@@ -43,7 +44,10 @@ async fn draw_frames(project: &Project, every: Duration, is_json: bool) -> anyho
     let mut surveys = VecDeque::<(Instant, Survey)>::new();
     loop {
         let began = Instant::now();
-        let outcome = lookout.look().await;
+        let outcome = match lookout.look().await {
+            Err(error) if is_denial(&error) => return Err(error),
+            outcome => outcome,
+        };
         let (now, size, name) = (Instant::now(), Size::of_terminal(), &pipeline.file.name);
         while surveys.get(1).is_some_and(|(time, _)| now - *time >= WINDOW) {
             surveys.pop_front();
@@ -75,6 +79,12 @@ async fn draw_frames(project: &Project, every: Duration, is_json: bool) -> anyho
         // With no broker, a look opens the log, which other commands need too.
         tokio::time::sleep(if lookout.known.is_some() { every } else { every.max((now - began) * 4) }).await;
     }
+}
+
+/// Unlike an outage, it does not pass.
+fn is_denial(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Denied(_)))
+        || matches!(error.downcast_ref(), Some(stylus::Error::Log(Denied(_))))
 }
 
 impl Lookout<'_> {

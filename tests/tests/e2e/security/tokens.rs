@@ -23,6 +23,7 @@ fn each_command_needs_its_right() {
     assert_mentions(&run(2, "", "consume events").log, &["a token is needed", "STYLUS_TOKEN"]);
     // Even a service, which outwaits any outage.
     assert_mentions(&run(2, "another", "node totals").log, &["not one of this broker's"]);
+    assert_mentions(&run(2, "another", "status --watch").log, &["not one of this broker's"]);
     run(0, WRITE, "produce events one.jsonl");
     assert_mentions(&run(2, READ, "produce events one.jsonl").log, &["the write right"]);
     assert_mentions(&run(2, READ, "node totals").log, &["the write right"]);
