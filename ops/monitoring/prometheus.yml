@@ -8,5 +8,9 @@ rule_files:
 
 scrape_configs:
   - job_name: stylus
+    # With tokens and TLS:
+    # authorization: { credentials_file: read-token }
+    # scheme: https
+    # tls_config: { ca_file: broker.crt }
     static_configs:
       - targets: ["127.0.0.1:9400"]
