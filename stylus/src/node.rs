@@ -230,7 +230,7 @@ impl Node {
 }
 
 /// The shards that write and read a partition of a repartition stream.
-fn ends_of(partition: u32) -> (u32, u32) {
+pub fn ends_of(partition: u32) -> (u32, u32) {
     let higher = partition.isqrt();
     let rest = partition - higher * higher;
     if rest <= higher { (higher, rest) } else { (rest - higher - 1, higher) }

@@ -6,15 +6,13 @@
 use std::time::Duration;
 
 use stylus_pipelines::PlannedNode;
-use stylus_pipelines::file::Archive;
 
 /// A healthy shard is this far behind now and then.
 pub(crate) const USUAL: Duration = Duration::from_secs(2);
 
-/// The lag that means nothing in `planned`. A sink gathers records on purpose before it commits them, and so
-/// does the writer of an `archive`.
-pub(super) fn allowance(planned: &PlannedNode, archive: Option<&Archive>) -> Duration {
-    USUAL + archive.map(|it| it.every).or(planned.sink().map(|sink| sink.age())).unwrap_or_default()
+/// The lag that means nothing in `planned`. A sink gathers records on purpose before it commits them.
+pub(super) fn allowance(planned: &PlannedNode) -> Duration {
+    USUAL + planned.sink().map(|sink| sink.age()).unwrap_or_default()
 }
 
 /// Takes each with its lag in seconds and its allowance. Of equals it gives the first.

@@ -139,7 +139,7 @@ fn lane(
             // A watermark can move with no record, and then a shard that is down has no lag to show for it.
             let writer = match stream {
                 Some(stream) => stream.writer.as_ref().and_then(|writer| standings(writer, of.partition)),
-                None => standings(&vertex.node.name, sender(of.partition)),
+                None => standings(&vertex.node.name, stylus::node::ends_of(of.partition).0),
             };
             let offered = writer.and_then(|(writer, _)| least(&writer.marks.get(&of.stream)?.watermarks));
             let is_offered = offered.is_some_and(|offered| offered > time.unwrap_or(Timestamp::MIN));
@@ -161,20 +161,4 @@ fn lane(
         is_unread,
         writer: stream.and_then(|it| it.writer.clone()),
     })
-}
-
-/// The shard that writes a partition of [`stylus::node::Node::repartition`].
-fn sender(partition: u32) -> u32 {
-    let higher = partition.isqrt();
-    (partition - higher * higher).checked_sub(higher + 1).unwrap_or(higher)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_first_shards_write_the_first_partitions() {
-        assert_eq!((0..9).map(sender).collect::<Vec<_>>(), [0, 1, 1, 0, 2, 2, 2, 0, 1]);
-    }
 }

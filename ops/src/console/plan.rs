@@ -119,7 +119,7 @@ impl Vertex {
     fn new(pipeline: &Pipeline, planned: &PlannedNode) -> Self {
         let (node, file) = (planned.node.clone(), &pipeline.file);
         let archive = file.archives.iter().find(|archive| archive.writer() == node.name);
-        let (outline, allowance) = (file.outline(&node.name), bottleneck::allowance(planned, archive));
+        let (outline, allowance) = (file.outline(&node.name), bottleneck::allowance(planned));
         // Its location may have come from a variable.
         let text = archive.map_or(outline.text, |archive| format!("the archive of {}, as Parquet files", archive.of));
         let kept = if planned.state.is_some() { "remote" } else { "local" };

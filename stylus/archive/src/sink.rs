@@ -47,6 +47,10 @@ impl fmt::Display for Archiver {
 
 #[async_trait]
 impl Sink for Archiver {
+    fn age(&self) -> Duration {
+        self.age
+    }
+
     async fn open(&self, context: &Context, prepared: Option<&[u8]>) -> Result<(Box<dyn Destination>, Resume)> {
         let mut generations = BTreeMap::new();
         for input in &context.shard.node.inputs {

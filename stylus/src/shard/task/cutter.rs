@@ -131,7 +131,8 @@ impl Cutter {
             return idle.map(|(partition, idle)| (partition, Place { idle, ..Place::default() })).collect();
         }
         if lanes.is_empty() && !input.repartitions() {
-            return BTreeMap::new();
+            let watermarks = input.times.iter().map(|column| (column.clone(), Timestamp::MAX)).collect();
+            return BTreeMap::from([(0, Place { watermarks, ..Place::default() })]);
         }
         // The tasks of several rounds write each partition, so the lanes stand as one place.
         let watermark = |column: &String| {
