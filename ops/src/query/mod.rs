@@ -2,6 +2,7 @@
 
 mod bounds;
 mod lines;
+mod pool;
 mod scan;
 mod table;
 mod tables;
@@ -11,12 +12,12 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::TryStreamExt;
 use lines::Lines;
+use pool::Pool;
 use stylus::budget::Budget;
 use stylus_pipelines::adhoc::{self, Planned, Scope};
 use stylus_typed::Registry;
@@ -87,16 +88,23 @@ fn session(memory_bytes: usize) -> anyhow::Result<SessionState> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from).min(memory_bytes / CORE_BYTES);
     // DataFusion plans a join that can spill only where it has several partitions.
     let partitions = cores.max(2);
-    let mut config = SessionConfig::new().with_target_partitions(partitions).with_round_robin_repartition(false);
+    let mut config = SessionConfig::new()
+        .with_target_partitions(partitions)
+        .with_round_robin_repartition(false)
+        .with_batch_size(scan::BATCH_ROWS);
     config.options_mut().optimizer.prefer_hash_join = false;
-    config.options_mut().execution.sort_spill_reservation_bytes = memory_bytes / partitions / 16;
-    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory_bytes))).build_arc()?;
+    // A sort fills its share before it merges, and its keys can take more room then than its rows did.
+    let merge_bytes = memory_bytes / partitions / 4;
+    config.options_mut().execution.sort_spill_reservation_bytes = merge_bytes;
+    let runtime =
+        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(memory_bytes, merge_bytes))).build_arc()?;
     Ok(SessionContext::new_with_config_rt(config, runtime).state())
 }
 
 fn failure(error: DataFusionError) -> anyhow::Error {
     match error.find_root() {
         DataFusionError::ResourcesExhausted(why) if !why.contains("disk") => {
+            tracing::debug!("{why}");
             anyhow!("the query holds more than it can spill; give it more with --memory")
         }
         _ => anyhow!(adhoc::explain(error)),

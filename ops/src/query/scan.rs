@@ -19,7 +19,7 @@ use crate::connect::Link;
 
 const FETCH_BYTES: u32 = 2 << 20;
 /// DataFusion's operators size their buffers by the batches that they are given.
-const BATCH_ROWS: usize = 8192;
+pub(super) const BATCH_ROWS: usize = 2048;
 
 /// What a query needs of a stream.
 pub(super) struct Wanted {

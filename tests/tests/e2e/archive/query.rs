@@ -160,6 +160,16 @@ fn a_sort_that_outgrows_its_memory_spills_and_leaves_no_file() {
 }
 
 #[test]
+fn the_sorts_of_a_join_leave_each_other_room_to_spill() {
+    let project = Project::new(&source(1));
+    project.produce(&events::disordered(24, 200_000));
+    // 55 MB on each side.
+    let side = "(SELECT repeat(name, 40) || id AS text FROM events)";
+    let sql = format!("SELECT count(*) AS pairs FROM {side} a JOIN {side} b ON a.text = b.text");
+    assert_same(&rows::parse(&ask(&project, 0, "--memory 64MiB", &sql).stdout), &[json!({ "pairs": 200_000 })]);
+}
+
+#[test]
 fn mistakes_are_explained_and_nothing_can_be_changed() {
     let project = Project::new(&windowed(1, 1));
     project.write("secret.csv", "a\n1\n");
