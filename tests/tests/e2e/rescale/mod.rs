@@ -50,7 +50,8 @@ pub fn one_three_two(project: &Project, run: Process, broker: &str, events_per_t
     await_output();
     let downstream = shard("rollup", 0);
     for (from, to) in [(1, 3), (3, 2)] {
-        replace(project, &pipeline(to));
+        // The file may also name a broker.
+        replace(project, &project.read("pipeline.toml").replace(&pipeline(from), &pipeline(to)));
         let command = project.spawn("rescale");
         for node in RESCALED {
             let begun = format!("rescaling node `{node}` from {from} to {to}");
