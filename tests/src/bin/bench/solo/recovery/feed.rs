@@ -117,16 +117,14 @@ impl Feed {
         let (mut newest, mut stale) = (vec![Total::default(); self.totals.len()], 0);
         while next.0 < rows {
             let to = next.plus(EVENTS_PER_COMMIT).min(Offset(rows));
-            for batch in stylus::log::read(&self.log, &results, next, to).await? {
-                for record in batch.records() {
-                    let row = str::from_utf8(record?.value)?;
-                    let known = parse(row).and_then(|(account, total)| Some((newest.get_mut(account)?, total)));
-                    let (last, total) = known.ok_or_else(|| format!("{row} is no account's total"))?;
-                    stale += u64::from(total.payments <= last.payments);
-                    *last = total;
-                }
-                next = batch.end();
+            for value in stylus::log::values(&self.log, &results, next, to).await? {
+                let row = str::from_utf8(&value)?;
+                let known = parse(row).and_then(|(account, total)| Some((newest.get_mut(account)?, total)));
+                let (last, total) = known.ok_or_else(|| format!("{row} is no account's total"))?;
+                stale += u64::from(total.payments <= last.payments);
+                *last = total;
             }
+            next = to;
         }
         ensure_count("repeated rows", stale, 0)?;
         let right = newest.iter().zip(&self.totals).filter(|(found, expected)| found == expected).count();
