@@ -1,6 +1,6 @@
--- All that a shard does to its state. A server runs, logs and replicates each call whole or not at all.
+-- All that a shard does to its state. A server runs each call with nothing in between.
 --
---   stylus:{NAME}:head    version, owner, writes, checkpoint
+--   stylus:{NAME}:head    version, owner, writes, begun, ended, checkpoint
 --   stylus:{NAME}:SCOPE   the state: a hash for each key group, 0 to 127, and 255 for the shard's own keys
 --   stylus:{NAME}:undo    for each key changed since the checkpoint: 'v' and its value there, or '-' if it had none
 --
@@ -9,6 +9,10 @@
 --
 -- `writes` counts the owner's writes, and each call says what it should be. So the owner learns of any write that was
 -- lost, and a write that is sent twice is made once.
+--
+-- A change first adds one to `begun`, and last sets `ended` to the sum. They differ if it failed halfway, which a server
+-- does not take back. They also differ if a power cut ended the server's file within a change: Redis skips that part
+-- when it starts, but leaves it in the file, and applies it at the start after that.
 --
 -- The answer is 'done' and a result, 'taken' and the owner, or 'lost' and what.
 
@@ -21,7 +25,8 @@ local call, head = redis.call, KEYS[1]
 local prefix = head:sub(1, -#'head' - 1)
 local undo = prefix .. 'undo'
 local operation, caller, expected = ARGV[1], ARGV[2], tonumber(ARGV[3])
-local owner, writes, torn = unpack(call('HMGET', head, 'owner', 'writes', 'torn'))
+local owner, writes, begun, ended = unpack(call('HMGET', head, 'owner', 'writes', 'begun', 'ended'))
+local torn = begun ~= ended
 local tag = (owner or '') .. ' ' .. (writes or '')
 local EVICTED = { 'lost', "some of this shard's keys" }
 
@@ -58,10 +63,14 @@ if operation == 'take' then
         return { 'done', 0 }
     elseif not keeps then
         local all = all_hashes()
-        call('UNLINK', head, unpack(all))
+        -- A full server refuses only a script's first write, and never one that deletes.
+        call('HDEL', head, 'checkpoint')
+        local change = call('HINCRBY', head, 'begun', 1)
+        call('UNLINK', unpack(all))
         for _, hash in ipairs(all) do
             call('HSET', hash, '', '')
         end
+        call('HSET', head, 'begun', change, 'ended', change)
     end
     call('HSET', head, 'version', version, 'owner', caller, 'writes', 0)
     return { 'done', 1 }
@@ -73,7 +82,7 @@ elseif owner ~= caller then
     return { 'taken', owner }
 end
 local is_repeat = tonumber(writes) == expected + 1 and (operation == 'write' or operation == 'undo')
-if tonumber(writes) ~= expected and not is_repeat then
+if torn or (tonumber(writes) ~= expected and not is_repeat) then
     return { 'lost', "this shard's latest writes" }
 end
 
@@ -109,13 +118,12 @@ elseif operation == 'list' then
     return { 'done', { cursor, keys } }
 end
 
--- A server does not take back the first half of a script that fails. A full server refuses only a script's first write.
 local function counted(change)
     if not is_repeat then
-        call('HSET', head, 'torn', 1)
+        local number = call('HINCRBY', head, 'begun', 1)
         change()
         call('HINCRBY', head, 'writes', 1)
-        call('HDEL', head, 'torn')
+        call('HSET', head, 'ended', number)
     end
 end
 

@@ -67,6 +67,33 @@ fn a_key_group_that_is_gone_is_not_taken_for_an_empty_one() {
 }
 
 #[test]
+fn a_write_that_a_power_cut_tore_does_not_come_back_unnoticed() {
+    // The second write is cut within each of its commands in turn.
+    for command in 0.. {
+        let mut redis = Redis::with("--appendfsync always").unwrap();
+        let mut first = taken(&redis.url(), 1);
+        first.write(&[Put(b"\x05a", b"1"), Put(b"\x05b", b"2")], Some(b"step 1")).unwrap();
+        let start = redis.written_bytes().unwrap() as usize;
+        first.write(&[Put(b"\x05a", b"7"), Delete(b"\x05b")], Some(b"step 2")).unwrap();
+        let file = std::fs::read(redis.writes()).unwrap();
+        let Some(cut) = (start..file.len()).filter(|&at| file[at] == b'*').nth(command) else {
+            return assert!(command > 5);
+        };
+        redis.lose_after(cut as u64 + 6).and_then(|()| redis.restart()).unwrap();
+        let mut second = taken(&redis.url(), 2);
+        second.write(&[Put(b"\x05d", b"4")], Some(b"step 3")).unwrap();
+
+        redis.restart().unwrap();
+        if second.look().unwrap().is_whole {
+            assert_eq!(values(second.as_mut()), "1 2 - 4", "cut in command {command}");
+        } else {
+            assert_mentions(&second.read(&[b"\x05a"]).unwrap_err().to_string(), &["has lost"]);
+            assert_eq!(values(taken(&redis.url(), 3).as_mut()), "- - - -");
+        }
+    }
+}
+
+#[test]
 fn a_value_is_offered_for_folding_each_time_it_doubles() {
     let redis = Redis::start().unwrap();
     let mut link = taken(&redis.url(), 1);
