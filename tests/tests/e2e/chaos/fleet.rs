@@ -26,6 +26,8 @@ pub struct Fleet<'a> {
     store_away_until: Option<Instant>,
     redis: Redis,
     redis_down_until: Option<Instant>,
+    /// Its file has been cut, so any later start of it may bring back a part of a write.
+    is_redis_cut: bool,
 }
 
 impl<'a> Fleet<'a> {
@@ -34,7 +36,15 @@ impl<'a> Fleet<'a> {
         let shards = nodes.flat_map(|(node, shards)| (0..shards).map(move |shard| Some((node, shard))));
         let services = [None].into_iter().chain(shards).map(Service::new).collect();
         let launcher = Services::new(project);
-        let mut fleet = Self { project, launcher, services, store_away_until: None, redis, redis_down_until: None };
+        let mut fleet = Self {
+            project,
+            launcher,
+            services,
+            store_away_until: None,
+            redis,
+            redis_down_until: None,
+            is_redis_cut: false,
+        };
         fs::create_dir(project.path(UPLOADS)).unwrap();
         fleet.point_store_at(UPLOADS);
         fleet.await_ready(BROKER);
@@ -77,7 +87,11 @@ impl<'a> Fleet<'a> {
     pub fn kill_redis(&mut self, down_for: Duration, lost_bytes: u64) -> bool {
         let has_hit = self.redis.kill();
         if lost_bytes > 0 {
-            self.redis.lose_after(self.redis.written_bytes().unwrap().saturating_sub(lost_bytes)).unwrap();
+            let kept = self.redis.written_bytes().unwrap().saturating_sub(lost_bytes);
+            self.redis.lose_after(kept).unwrap();
+            self.is_redis_cut = kept > 0;
+        }
+        if lost_bytes > 0 || self.is_redis_cut {
             let first = self.first_remote();
             self.services[first..].iter_mut().for_each(Service::expect_failure);
         }
