@@ -19,6 +19,8 @@ const KEY: &str = "AKIDOFTHETESTS";
 const SECRET: &str = "secret-of-the-tests";
 /// Each takes two ports, the second for gRPC.
 const PARTS: [&str; 4] = ["master", "volume", "filer", "s3"];
+/// SeaweedFS makes this many for a bucket's first object.
+const FIRST_VOLUMES: usize = 7;
 
 pub struct S3 {
     server: Process,
@@ -51,6 +53,9 @@ impl S3 {
             TcpStream::connect(s3.address("s3")).is_ok() && s3.write_first_object().is_ok_and(|it| it.contains(" 201 "))
         };
         wait::until("SeaweedFS", is_ready).unwrap();
+        // It can pause for 10 s between two of them, and holds up writes meanwhile.
+        let has_volumes = || s3.server.log().matches("Registered Volume").count() >= FIRST_VOLUMES;
+        wait::until("the bucket's volumes", has_volumes).unwrap();
         s3
     }
 
